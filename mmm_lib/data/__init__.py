@@ -1,0 +1,1 @@
+"""Connectivity, cohorts, readers, the atlas and the simulator. Nothing here imports torch."""

@@ -1,0 +1,141 @@
+"""Functional connectivity (FC): from time series to the normalised edge vectors that models read."""
+
+import math
+import mmap
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+MIN_TIME_POINTS = 10
+BLOCK_VALUES = 2**24
+
+
+def connectivity(time_series: ArrayLike) -> np.ndarray:
+    """Pearson's r between the parcels of one scan.
+
+    Parameters
+    ----------
+    time_series : array of shape (n_times, n_parcels)
+
+    Returns
+    -------
+    ndarray of shape (n_parcels, n_parcels)
+        NaN in the row and column of a parcel that is constant or has a missing value.
+    """
+    series = np.asarray(time_series, dtype=np.float64)
+    if series.ndim != 2:
+        raise ValueError(
+            f"Expected time series of shape (times, parcels); got {series.shape}. "
+            "Pass one scan at a time."
+        )
+    if len(series) < MIN_TIME_POINTS:
+        raise ValueError(
+            f"Expected at least {MIN_TIME_POINTS} time points to correlate; got {len(series)}. "
+            "Check that this is a time series, with time in rows."
+        )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        series = np.where(np.ptp(series, axis=0) > 0, series, np.nan)
+        return np.corrcoef(series, rowvar=False)
+
+
+def count_parcels(n_edges: int) -> int:
+    """The number of parcels whose strict lower triangle has `n_edges` values.
+
+    >>> count_parcels(87571)
+    419
+    """
+    n_parcels = (1 + math.isqrt(1 + 8 * n_edges)) // 2
+    if n_parcels * (n_parcels - 1) // 2 != n_edges:
+        raise ValueError(
+            f"Expected n(n-1)/2 edges for n parcels; got {n_edges}. "
+            "Pass square matrices, or their lower triangles without the diagonal."
+        )
+    return n_parcels
+
+
+def vectorize(matrices: ArrayLike) -> np.ndarray:
+    """The strict lower triangle, row by row, of each (n_parcels, n_parcels) matrix.
+
+    >>> vectorize([[0, 0, 0, 0], [21, 0, 0, 0], [31, 32, 0, 0], [41, 42, 43, 0]])
+    array([21, 31, 32, 41, 42, 43])
+    """
+    square = np.asarray(matrices)
+    if square.ndim < 2 or square.shape[-1] != square.shape[-2]:
+        raise ValueError(
+            f"Expected square matrices in the last two axes; got shape {square.shape}. "
+            "Put people first: (people, parcels, parcels)."
+        )
+    n_parcels = square.shape[-1]
+    rows, columns = np.tril_indices(n_parcels, -1)
+    flat = square.reshape(*square.shape[:-2], n_parcels**2)
+    return np.take(flat, rows * n_parcels + columns, axis=-1)
+
+
+def to_matrix(edges: ArrayLike, diagonal: float = 1.0) -> np.ndarray:
+    """The symmetric matrices of edge vectors: the inverse of `vectorize`."""
+    vectors = np.asarray(edges)
+    n_parcels = count_parcels(vectors.shape[-1])
+    shape = (*vectors.shape[:-1], n_parcels, n_parcels)
+    square = np.full(shape, diagonal, dtype=np.result_type(vectors, np.float32))
+    rows, columns = np.tril_indices(n_parcels, -1)
+    square[..., rows, columns] = square[..., columns, rows] = vectors
+    return square
+
+
+def as_edges(fc: ArrayLike) -> np.ndarray:
+    """FC of shape (n_people, n_edges) from that shape or from matrices; a file stays on disk."""
+    values = np.asanyarray(fc)
+    if values.ndim not in (2, 3) or values.dtype.kind not in "fiu" or values.size == 0:
+        raise ValueError(
+            "Expected fc to be numbers of shape (people, edges) or (people, parcels, parcels); "
+            f"got {values.dtype} of shape {values.shape}. For one person, pass fc[None]."
+        )
+    return vectorize(values) if values.ndim == 3 else values
+
+
+def normalize(rows: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
+    """Fill NaN with 0, then demean each row and scale it to unit length.
+
+    A dot product of two such rows is their correlation. A constant row becomes zeros.
+    """
+    values = np.array(rows, dtype=dtype, order="C")
+    if not np.isfinite(values.sum()):
+        if np.isinf(values).any():
+            raise ValueError(
+                "Expected finite values or NaN; got an infinite one. "
+                "If these are Fisher z values, convert them to r with np.tanh."
+            )
+        values[np.isnan(values)] = 0
+    values -= values[..., :1].copy()  # makes a constant row exactly zero, whatever the rounding
+    values -= values.mean(axis=-1, keepdims=True)
+    length = np.sqrt(np.vecdot(values, values))[..., None]
+    values /= np.where(length > 0, length, 1)
+    return values
+
+
+def read_normalized(fc: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+    """Some rows of FC, normalised, in float32, keeping no page of a mapped file in memory."""
+    block = normalize(fc[rows], np.float32)
+    release_pages(fc)
+    return block
+
+
+def release_pages(fc: np.ndarray) -> None:
+    """Hand a read-only mapped file's pages back, so that a cohort on disk stays on disk."""
+    mapped = isinstance(fc, np.memmap) and fc.mode == "r" and isinstance(fc.base, mmap.mmap)
+    if mapped and hasattr(mmap, "MADV_DONTNEED"):
+        fc.base.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
+
+
+def row_blocks(fc: np.ndarray, values: int = BLOCK_VALUES) -> Iterator[slice]:
+    """Slices that cover the rows of `fc`, each of about `values` numbers."""
+    step = max(1, values // fc.shape[1])
+    for start in range(0, len(fc), step):
+        yield slice(start, min(start + step, len(fc)))
+
+
+def correlation_kernel(rows: ArrayLike) -> np.ndarray:
+    """The (n_people, n_people) correlations between people's rows."""
+    unit = normalize(rows)
+    return unit @ unit.T

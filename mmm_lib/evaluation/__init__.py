@@ -1,0 +1,1 @@
+"""Protocols, scores, significance and importance."""

@@ -1,0 +1,1 @@
+"""Ridge solvers, the source network, fine-tuning, source models and stackers."""
