@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from mmm_lib.data.account import Account
 from mmm_lib.data.connectivity import as_edges, count_parcels
+from mmm_lib.data.people import join_groups, same_scans
+from mmm_lib.data.scores import as_score, find_column, holds_numbers, is_identifier
 
 
 @dataclass(eq=False, repr=False)
@@ -24,6 +28,10 @@ class Cohort:
         Parcel names, in the order of the matrices.
     simulated : bool
         Whether results from this cohort must be labelled simulated.
+    groups : array of shape (n_people,), optional
+        Equal for rows of one person. By default, rows with the same ID or the same scan.
+    account : Account, optional
+        What `read_cohort` did to the files.
     """
 
     name: str
@@ -32,6 +40,8 @@ class Cohort:
     _: KW_ONLY
     parcels: Sequence[str] | None = None
     simulated: bool = False
+    groups: np.ndarray | None = None
+    account: Account | None = None
 
     def __post_init__(self) -> None:
         self.fc = as_edges(self.fc)
@@ -51,6 +61,11 @@ class Cohort:
                 f"{self.name}: fc has {n_parcels} parcels and {len(self.parcels)} are named. "
                 "Give one name a parcel."
             )
+        if self.groups is not None and len(self.groups) != len(self.fc):
+            raise ValueError(
+                f"{self.name}: fc has {len(self.fc)} people and groups has {len(self.groups)}. "
+                "Give one label a row."
+            )
 
     def __len__(self) -> int:
         return len(self.fc)
@@ -65,21 +80,36 @@ class Cohort:
     def n_parcels(self) -> int:
         return count_parcels(self.fc.shape[1])
 
-    @property
+    @cached_property
     def people(self) -> np.ndarray:
         """An integer for each row; rows with the same one must stay on one side of any split."""
-        return pd.factorize(self.phenotypes.index, use_na_sentinel=False)[0]
+        if self.groups is not None:
+            return join_groups([self.phenotypes.index, self.groups])
+        return join_groups([self.phenotypes.index], [] if self.simulated else same_scans(self.fc))
+
+    def column(self, name: str) -> pd.Series:
+        """One column as it was read, whatever the letter case of `name`; text stays text."""
+        return self.phenotypes[find_column(self.phenotypes.columns, name)]
 
     def scores(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
-        """Phenotypes as floats that are safe to fit; by default, every numeric column."""
+        """Phenotypes as floats that are safe to fit; by default, every numeric column but IDs.
+
+        Text with two values becomes 0 and 1, in alphabetical order. Text among numbers, infinities
+        and undeclared codes such as -9999 are refused. Columns are named as in `columns`.
+        """
         table = self.phenotypes
-        chosen = table.select_dtypes(["number", "bool"]) if columns is None else table[[*columns]]
-        return chosen.astype(float)
+        if columns is None:
+            columns = [c for c, cells in table.items() if holds_numbers(cells)]
+            columns = [c for c in columns if not is_identifier(c)]
+        names = [columns] if isinstance(columns, str) else columns
+        return pd.DataFrame({c: as_score(self.column(c)) for c in names}, index=table.index)
 
     def select(
         self, rows: np.ndarray | slice = slice(None), columns: Sequence[str] | None = None
     ) -> "Cohort":
         """The cohort of some rows (a mask, positions or a slice) and some phenotypes."""
-        table = self.phenotypes if columns is None else self.phenotypes[[*columns]]
+        table = self.phenotypes
+        if columns is not None:
+            table = table[[find_column(table.columns, name) for name in columns]]
         fc = self.fc if isinstance(rows, slice) and rows == slice(None) else self.fc[rows]
-        return replace(self, fc=fc, phenotypes=table.iloc[rows])
+        return replace(self, fc=fc, phenotypes=table.iloc[rows], groups=self.people[rows])

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.connectivity import (
-    as_edges,
     count_parcels,
     normalize,
     read_normalized,
     row_blocks,
 )
+from mmm_lib.data.parcel_order import align_to
 from mmm_lib.models.network_weights import Linear, NetworkWeights
 from mmm_lib.storage import PathLike
 
@@ -114,13 +114,7 @@ class SourceModel:
 
     def align(self, fc: ArrayLike | Cohort) -> np.ndarray:
         """FC of shape (n_people, n_edges) in the models' parcel order, or an error."""
-        edges = fc.fc if isinstance(fc, Cohort) else as_edges(fc)
-        if edges.shape[1] != self.n_edges:
-            raise ValueError(
-                f"The source models expect {self.n_parcels} parcels ({self.n_edges} edges); fc "
-                f"has {edges.shape[1]} edges. Compute FC with the atlas of the source models."
-            )
-        return edges
+        return align_to(fc, self).edges
 
     def transform(self, fc: ArrayLike | Cohort, method: str = "multilayer") -> pd.DataFrame:
         """Predict every source phenotype, in standard deviations of its source cohort.
