@@ -1,0 +1,22 @@
+"""A digest of everything in a cohort that a fit can see."""
+
+import hashlib
+import json
+
+import numpy as np
+
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.connectivity import release_pages, row_blocks
+
+
+def fingerprint(cohort: Cohort) -> str:
+    scores = cohort.scores()
+    parcels = None if cohort.parcels is None else list(cohort.parcels)
+    labels = [cohort.name, cohort.simulated, parcels, [str(name) for name in scores]]
+    digest = hashlib.sha256(json.dumps([*labels, cohort.fc.shape, cohort.fc.dtype.str]).encode())
+    digest.update(scores.to_numpy().tobytes())
+    digest.update(cohort.people.tobytes())
+    for rows in row_blocks(cohort.fc):
+        digest.update(np.ascontiguousarray(cohort.fc[rows]).data)
+        release_pages(cohort.fc)
+    return digest.hexdigest()

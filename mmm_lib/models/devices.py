@@ -1,0 +1,30 @@
+"""Where heavy arithmetic runs."""
+
+import numpy as np
+
+
+def resolve_device(device: str = "auto") -> str:
+    """``"cpu"`` or a CUDA device; ``"auto"`` takes a GPU when torch sees one."""
+    if device == "cpu":
+        return device
+    import torch
+
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    usable = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if not torch.cuda.is_available() or device not in usable:
+        raise ValueError(
+            f"Expected the device 'auto', 'cpu' or a CUDA device that is present; got {device!r}. "
+            "'auto' works on any machine."
+        )
+    return device
+
+
+def inner_products(left: np.ndarray, right: np.ndarray, device: str) -> np.ndarray:
+    """``left @ right.T``. On a CPU NumPy does it, as it halves the work when both are the same."""
+    if device == "cpu":
+        return left @ right.T
+    import torch
+
+    product = torch.from_numpy(left).to(device) @ torch.from_numpy(right).to(device).T
+    return product.cpu().numpy()

@@ -1,0 +1,104 @@
+"""Kernel ridge with the correlation kernel, as a scikit-learn estimator."""
+
+from typing import Any, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mmm_lib.data.connectivity import normalize, vectorize
+from mmm_lib.models.ridge_solver import WIDE_GRID, Scoring, solve_kernel_ridge
+
+
+class KernelRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Correlation-kernel ridge that picks a lambda for each target by cross-validation.
+
+    Parameters
+    ----------
+    alphas : sequence of float
+        The lambdas to try.
+    cv : int, splitter or iterable of (train, test)
+        As in ``GridSearchCV``; an integer gives unshuffled folds. Each split must train on
+        everyone whom it does not hold out.
+    fit_intercept : bool
+    scoring : {"r2", "squared_error"}
+        Mean R-squared over folds, or pooled squared error.
+
+    Attributes
+    ----------
+    alpha_ : float or ndarray of shape (n_targets,)
+    cv_scores_ : ndarray of shape (n_alphas,) or (n_alphas, n_targets)
+        Higher is better.
+    coef_ : ndarray of shape (n_edges,) or (n_targets, n_edges)
+        Weights on the normalised rows. The training rows are not kept.
+    intercept_ : float or ndarray of shape (n_targets,)
+    """
+
+    def __init__(
+        self,
+        alphas: ArrayLike = WIDE_GRID,
+        cv: Any = 5,
+        fit_intercept: bool = False,
+        scoring: Scoring = "r2",
+    ) -> None:
+        self.alphas = alphas
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.regressor_tags.poor_score = True  # the kernel ignores each row's mean and scale
+        return tags
+
+    def _unit_rows(self, X: Any, *, reset: bool) -> np.ndarray:
+        if not hasattr(X, "ndim"):
+            X = np.asarray(X)
+        X = vectorize(X) if X.ndim == 3 else X
+        return normalize(validate_data(self, X, reset=reset, ensure_all_finite="allow-nan"))
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit on X of shape (n_people, n_edges) and y of shape (n_people,) or (n_people, n)."""
+        alphas = np.atleast_1d(np.asarray(self.alphas, dtype=float))
+        if alphas.ndim != 1 or not alphas.size or not (np.isfinite(alphas) & (alphas > 0)).all():
+            raise ValueError(f"Expected alphas to be positive numbers; got {self.alphas!r}.")
+        if self.scoring not in get_args(Scoring):
+            raise ValueError(f"Expected scoring among {get_args(Scoring)}; got {self.scoring!r}.")
+        if y is None:
+            raise ValueError("KernelRidgeCV requires y to be passed, but the target y is None.")
+        unit = self._unit_rows(X, reset=True)
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        if len(values) != len(unit):
+            raise ValueError(
+                f"X has {len(unit)} people and y has {len(values)}. Give one row a person."
+            )
+        folds = []
+        for train, test in check_cv(self.cv).split(unit, values, groups):
+            if not np.array_equal(np.sort(np.r_[train, test]), np.arange(len(unit))):
+                raise ValueError(
+                    "Expected each split to train on everyone not held out; one trains on "
+                    f"{len(train)} and holds out {len(test)} of {len(unit)}. Use KFold or the like."
+                )
+            folds.append(np.asarray(test))
+        fit = solve_kernel_ridge(
+            unit @ unit.T,
+            values.reshape(len(unit), -1),
+            alphas,
+            folds,
+            fit_intercept=self.fit_intercept,
+            scoring=self.scoring,
+        )
+        targets = 0 if values.ndim == 1 else slice(None)
+        self.alpha_ = fit.alpha[targets]
+        self.cv_scores_ = fit.cv_scores[:, targets]
+        self.coef_ = (fit.dual.T @ unit)[targets]
+        self.intercept_ = fit.intercept[targets]
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return self._unit_rows(X, reset=False) @ self.coef_.T + self.intercept_

@@ -1,0 +1,109 @@
+"""Adapt source models to one phenotype of a small study, as a scikit-learn estimator."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.connectivity import as_edges, normalize
+from mmm_lib.models.devices import resolve_device
+from mmm_lib.models.methods import (
+    MIN_PEOPLE,
+    Sample,
+    Views,
+    check_methods,
+    feature_columns,
+    fit_kernel_method,
+    fit_transfer,
+)
+from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.splits import seed_of
+
+
+class MetaMatching(RegressorMixin, BaseEstimator):
+    """Predict a new phenotype from FC, with source models and a few people who have it.
+
+    Parameters
+    ----------
+    sources : SourceModel
+        May be None for ``method="krr"``.
+    method : {"krr", "transfer", "stacking", "dataset_stacking", "multilayer"}
+    random_state : int
+        Fixes the inner folds.
+    device : str
+        Where `transfer` trains.
+    """
+
+    def __init__(
+        self,
+        sources: SourceModel | None = None,
+        method: str = "multilayer",
+        random_state: int | None = 0,
+        device: str = "auto",
+    ) -> None:
+        self.sources = sources
+        self.method = method
+        self.random_state = random_state
+        self.device = device
+
+    def _edges(self, fc: ArrayLike | Cohort) -> np.ndarray:
+        if self.sources is not None:
+            return self.sources.align(fc)
+        return fc.fc if isinstance(fc, Cohort) else as_edges(fc)
+
+    def _unit_features(self, edges: np.ndarray) -> np.ndarray:
+        if self.sources is None or self.method in ("krr", "transfer"):
+            return normalize(edges)
+        columns = feature_columns(self.sources, self.method)
+        return normalize(self.sources.predict_aligned(edges)[:, columns])
+
+    def fit(self, X: ArrayLike | Cohort, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit on FC and y of shape (n_people,). Rows with equal `groups` share an inner fold."""
+        check_methods([self.method], self.sources)
+        edges = self._edges(X)
+        values = np.asarray(y, dtype=float)
+        if groups is None:
+            groups = X.people if isinstance(X, Cohort) else np.arange(len(edges))
+        people = np.unique(np.asarray(groups), return_inverse=True)[1]
+        if values.shape != (len(edges),) or people.shape != values.shape:
+            raise ValueError(
+                f"Expected y and groups of shape ({len(edges)},), one value a person; got "
+                f"{values.shape} and {people.shape}. Fit one phenotype at a time."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError("Expected y without NaN or infinity. Leave out people who lack it.")
+        if people.max() + 1 < MIN_PEOPLE:
+            raise ValueError(f"Expected at least {MIN_PEOPLE} people; got {people.max() + 1}.")
+        if np.ptp(values) == 0:
+            raise ValueError(f"Expected y to vary; every value is {values[0]:g}.")
+
+        sample = Sample(np.arange(len(edges)), values[:, None], people, seed_of(self.random_state))
+        self.n_features_in_ = edges.shape[1]
+        if self.method == "transfer":
+            assert self.sources is not None and self.sources.network is not None
+            views = Views.of(edges, self.sources, ["transfer"])
+            (layers,) = fit_transfer(views, [sample], resolve_device(self.device))
+            self.network_ = layers.network(self.sources.network, 0)
+            return self
+        unit = self._unit_features(edges)
+        fit = fit_kernel_method(self.method, unit @ unit.T, sample)
+        self.coef_, self.intercept_ = unit.T @ fit.dual[:, 0], fit.intercept[0]
+        self.alpha_ = fit.alpha[0]
+        return self
+
+    def predict(self, X: ArrayLike | Cohort) -> np.ndarray:
+        """Predictions of shape (n_people,), in the units of y."""
+        check_is_fitted(self)
+        edges = self._edges(X)
+        if edges.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"The model expects {self.n_features_in_} edges; fc has {edges.shape[1]}. "
+                "Compute FC with the atlas that it was fitted on."
+            )
+        unit = self._unit_features(edges)
+        if self.method == "transfer":
+            return self.network_(unit)[:, 0]
+        return unit @ self.coef_ + self.intercept_

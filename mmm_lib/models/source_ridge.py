@@ -1,0 +1,173 @@
+"""Ridge models for every phenotype of a large cohort, each of which may miss different people.
+
+One product of the cohort with itself serves every phenotype and lambda: people by people (the
+dual) or edges by edges (the primal), whichever is smaller.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mmm_lib.models.gram import CentredRows, mean_row
+from mmm_lib.models.lanczos import MAX_STEPS, solve_shifted
+from mmm_lib.models.ridge_solver import WIDE_GRID
+from mmm_lib.models.splits import missing_patterns
+
+TUNING_TOLERANCE = 1e-4
+FINAL_TOLERANCE = 1e-7
+FLOAT64_PEOPLE = 2000
+PHENOTYPES_A_SWEEP = 96
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeFit:
+    """``normalize(fc) @ weight + bias``, with each phenotype's lambda and held-out r."""
+
+    weight: np.ndarray
+    bias: np.ndarray
+    alpha: np.ndarray
+    validation_r: np.ndarray
+
+
+def fit_source_ridge(
+    fc: np.ndarray,
+    phenotypes: np.ndarray,
+    validation: np.ndarray,
+    *,
+    alphas: ArrayLike = WIDE_GRID,
+    fit_intercept: bool = True,
+    device: str = "cpu",
+) -> RidgeFit:
+    """Pick each phenotype's lambda on the validation people, then refit on everyone.
+
+    Parameters
+    ----------
+    fc : ndarray of shape (n_people, n_edges)
+        Normalised as it is read, in blocks.
+    phenotypes : ndarray of shape (n_people, n_phenotypes)
+        NaN leaves a person out of that phenotype.
+    validation : boolean ndarray of shape (n_people,)
+    """
+    n_people, n_edges = fc.shape
+    primal = n_edges < n_people
+    centre = mean_row(fc) if fit_intercept else np.zeros(n_edges, np.float32)
+    exact = primal or n_people <= FLOAT64_PEOPLE
+    rows = CentredRows(fc, centre, np.float64 if exact else np.float32, device)
+    order = np.argsort(validation, kind="stable")
+    problem = _Problem(
+        rows,
+        order,
+        int((~validation).sum()),
+        phenotypes[order].T,
+        np.asarray(alphas),
+        fit_intercept,
+    )
+    weights, bias, alpha, validation_r = _solve_primal(problem) if primal else _solve_dual(problem)
+    bias = bias - weights @ centre
+    return RidgeFit(weights.T.astype(np.float32, order="C"), bias, alpha, validation_r)
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """People are taken in `order`, training people first; `y` has a row a phenotype."""
+
+    rows: CentredRows
+    order: np.ndarray
+    n_train: int
+    y: np.ndarray
+    alphas: np.ndarray
+    fit_intercept: bool
+
+    def mean(self, values: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """The mean that the intercept absorbs, over the last axis."""
+        total = np.where(observed, values, 0).sum(axis=-1, keepdims=True)
+        return self.fit_intercept * total / observed.sum(axis=-1, keepdims=True)
+
+    def centre(self, values: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """Remove that mean, and put 0 for the people who are not observed."""
+        return np.where(observed, values - self.mean(values, observed), 0).astype(self.rows.dtype)
+
+    def choose(
+        self, phenotype: int, predictions: np.ndarray, converged: np.ndarray
+    ) -> tuple[float, float]:
+        """The best lambda and its r, from (n_alphas, n_validation) predictions less the mean."""
+        train, held_out = np.split(self.y[phenotype], [self.n_train])
+        observed = ~np.isnan(held_out)
+        truth = held_out[observed] - self.mean(train, ~np.isnan(train))
+        predictions = predictions[:, observed]
+        best = np.where(converged, np.square(predictions - truth).sum(axis=1), np.inf).argmin()
+        if not converged[best]:
+            raise ValueError(
+                f"No lambda converged in {MAX_STEPS} steps. Add larger ones to alphas."
+            )
+        varies = np.ptp(predictions[best]) > 0 and np.ptp(truth) > 0
+        return self.alphas[best], np.corrcoef(predictions[best], truth)[0, 1] if varies else 0.0
+
+
+def _solve_dual(problem: _Problem) -> tuple[np.ndarray, ...]:
+    gram = problem.rows.gram(problem.order)
+    n_train = problem.n_train
+
+    def solve(y: np.ndarray, shifts: np.ndarray, tolerance: float) -> tuple[np.ndarray, ...]:
+        observed = ~np.isnan(y)
+        among = gram[: y.shape[1], : y.shape[1]]
+
+        def apply(vectors: np.ndarray) -> np.ndarray:
+            return problem.centre(problem.centre(vectors, observed) @ among, observed)
+
+        duals, converged = solve_shifted(apply, problem.centre(y, observed), shifts, tolerance)
+        # Each fit's value at the mean of its own people, which the intercept takes back.
+        at_mean = (observed / observed.sum(axis=1, keepdims=True)).astype(gram.dtype) @ among
+        for dual, mask in zip(duals, observed, strict=True):
+            dual[:] = problem.centre(dual, mask)
+        return duals, problem.fit_intercept * np.vecdot(duals, at_mean[:, None]), converged
+
+    alpha, validation_r, bias = np.empty((3, len(problem.y)))
+    coefficients = np.empty(problem.y.shape, gram.dtype)
+    for start in range(0, len(problem.y), PHENOTYPES_A_SWEEP):
+        sweep = slice(start, start + PHENOTYPES_A_SWEEP)
+        y = problem.y[sweep]
+        duals, offsets, converged = solve(y[:, :n_train], problem.alphas, TUNING_TOLERANCE)
+        held_out = duals.reshape(-1, n_train) @ gram[:n_train, n_train:]
+        held_out = held_out.reshape(*offsets.shape, -1) - offsets[..., None]
+        for i, (predictions, usable) in enumerate(zip(held_out, converged, strict=True), start):
+            alpha[i], validation_r[i] = problem.choose(i, predictions, usable)
+        duals, offsets, _ = solve(y, alpha[sweep, None], FINAL_TOLERANCE)
+        coefficients[sweep] = duals[:, 0]
+        bias[sweep] = (problem.mean(y, ~np.isnan(y)) - offsets)[:, 0]
+    return problem.rows.combine(coefficients, problem.order), bias, alpha, validation_r
+
+
+def _solve_primal(problem: _Problem) -> tuple[np.ndarray, ...]:
+    rows, order, n_train = problem.rows, problem.order, problem.n_train
+    observed = ~np.isnan(problem.y)
+    parts = [slice(n_train), slice(n_train, None)]
+    whole = [rows.moments(order[part]) for part in parts]
+    y_train = problem.centre(problem.y[:, :n_train], observed[:, :n_train])
+    targets_train = rows.combine(y_train, order[:n_train])
+    targets_all = rows.combine(problem.centre(problem.y, observed), order)
+    held_out = rows.read(order[n_train:])
+
+    weights = np.empty_like(targets_all)
+    alpha, validation_r, bias = np.empty((3, len(problem.y)))
+    for mask, columns in missing_patterns(problem.y.T):
+        products, total = np.zeros((rows.width, rows.width)), np.zeros(rows.width)
+        for part, (all_products, all_total) in zip(parts, whole, strict=True):
+            # Taking out the few who are missing is far cheaper than summing over the rest.
+            absent_products, absent_total = rows.moments(order[part][~mask[part]])
+            products += all_products - absent_products
+            total += all_total - absent_total
+            mean = problem.fit_intercept * total / mask[: part.stop].sum()
+            apply = (products - np.outer(mean, total)).__rmatmul__
+            if part is parts[0]:
+                tried, converged = solve_shifted(
+                    apply, targets_train[columns], problem.alphas, TUNING_TOLERANCE
+                )
+                for i, path, usable in zip(columns, tried, converged, strict=True):
+                    predictions = path @ held_out.T - (path @ mean)[:, None]
+                    alpha[i], validation_r[i] = problem.choose(i, predictions, usable)
+        final, _ = solve_shifted(apply, targets_all[columns], alpha[columns, None], FINAL_TOLERANCE)
+        weights[columns] = final[:, 0]
+        bias[columns] = problem.mean(problem.y[columns], mask)[:, 0] - weights[columns] @ mean
+    return weights, bias, alpha, validation_r

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from benchmarks.plain_transfer import plain_fine_tune
+from mmm_lib.models import transfer
+from mmm_lib.models.network_weights import HiddenBlock, Linear
+from mmm_lib.models.splits import shuffled_folds
+
+
+def random_block(rng, n_inputs=12, n_hidden=8):
+    def normal(*shape):
+        return rng.normal(size=shape).astype(np.float32)
+
+    linear = Linear(0.4 * normal(n_inputs, n_hidden), normal(n_hidden))
+    return HiddenBlock(linear, 1 + 0.5 * normal(n_hidden), normal(n_hidden))
+
+
+def random_problem(block, k, rng, copies=False):
+    people = rng.integers(k, size=k) if copies else np.arange(k)
+    activations = rng.normal(size=(k, 12))[people]
+    y = activations[:, :2] + rng.normal(size=(k, 2))[people]
+    return transfer.Problem.draw(block, activations, y, people, shuffled_folds(people, rng), rng)
+
+
+@pytest.mark.parametrize(("k", "copies"), [(10, False), (53, True), (110, False)])
+def test_batched_equals_a_plain_torch_loop(k, copies):
+    rng = np.random.default_rng(k)
+    block = random_block(rng)
+    problems = [random_problem(block, k, rng, copies) for _ in range(2)]
+    new = rng.normal(size=(20, 12))
+    for problem, tuned in zip(problems, transfer.fine_tune(block, problems), strict=True):
+        assert np.abs(tuned.weights[:-1, :, 0] - block.linear.weight).max() > 1e-5
+        for column in range(2):
+            rate, expected = plain_fine_tune(block, problem, column, new)
+            assert tuned.rates[column] == rate
+            np.testing.assert_allclose(tuned.predict(new)[:, column], expected, atol=1e-4)
+
+
+def test_chunk_size_changes_no_answer(monkeypatch):
+    rng = np.random.default_rng(0)
+    block = random_block(rng)
+    problems = [random_problem(block, 40, rng, copies=True) for _ in range(4)]
+    together = transfer.fine_tune(block, problems)
+    monkeypatch.setitem(transfer.CHUNK_VALUES, "cpu", 1)
+    for a, b in zip(together, transfer.fine_tune(block, problems), strict=True):
+        np.testing.assert_allclose(a.weights, b.weights, atol=1e-5)
+
+
+def test_copies_of_a_person_have_one_role_in_every_fit():
+    rng = np.random.default_rng(0)
+    people = rng.integers(15, size=30)
+    for fold in shuffled_folds(people, rng):
+        plan = transfer.Schedule.draw(people, fold, rng)
+        roles = [set(people[rows]) for rows in (plan.epochs[0], plan.validation, plan.held_out)]
+        assert sum(map(len, roles)) == len(set(people))
