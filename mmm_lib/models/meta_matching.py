@@ -10,16 +10,18 @@ from sklearn.utils.validation import check_is_fitted
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.connectivity import as_edges, normalize
 from mmm_lib.models.devices import resolve_device
+from mmm_lib.models.linear_model import LinearModel
 from mmm_lib.models.methods import (
     MIN_PEOPLE,
     Sample,
     Views,
     check_methods,
-    feature_columns,
+    fit_bayesian,
     fit_kernel_method,
     fit_transfer,
+    source_features,
 )
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources import STACKING_METHODS, SourceModel
 from mmm_lib.models.splits import seed_of
 
 
@@ -29,18 +31,23 @@ class MetaMatching(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     sources : SourceModel
-        May be None for ``method="krr"``.
-    method : {"krr", "transfer", "stacking", "dataset_stacking", "multilayer"}
+        May be None for `krr` and `bayesian`, which then use FC alone.
+    method : {"bayesian", "krr", "transfer", "stacking", "dataset_stacking", "multilayer"}
     random_state : int
         Fixes the inner folds.
     device : str
         Where `transfer` trains.
+
+    Attributes
+    ----------
+    model_ : LinearModel
+        All that was learned, for every method but `transfer`.
     """
 
     def __init__(
         self,
         sources: SourceModel | None = None,
-        method: str = "multilayer",
+        method: str = "bayesian",
         random_state: int | None = 0,
         device: str = "auto",
     ) -> None:
@@ -54,14 +61,8 @@ class MetaMatching(RegressorMixin, BaseEstimator):
             return self.sources.align(fc)
         return fc.fc if isinstance(fc, Cohort) else as_edges(fc)
 
-    def _unit_features(self, edges: np.ndarray) -> np.ndarray:
-        if self.sources is None or self.method in ("krr", "transfer"):
-            return normalize(edges)
-        columns = feature_columns(self.sources, self.method)
-        return normalize(self.sources.predict_aligned(edges)[:, columns])
-
     def fit(self, X: ArrayLike | Cohort, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Fit on FC and y of shape (n_people,). Rows with equal `groups` share an inner fold."""
+        """Fit on FC and y of shape (n_people,). Rows with equal `groups` are one person."""
         check_methods([self.method], self.sources)
         edges = self._edges(X)
         values = np.asarray(y, dtype=float)
@@ -88,11 +89,29 @@ class MetaMatching(RegressorMixin, BaseEstimator):
             (layers,) = fit_transfer(views, [sample], resolve_device(self.device))
             self.network_ = layers.network(self.sources.network, 0)
             return self
-        unit = self._unit_features(edges)
-        fit = fit_kernel_method(self.method, unit @ unit.T, sample)
-        self.coef_, self.intercept_ = unit.T @ fit.dual[:, 0], fit.intercept[0]
-        self.alpha_ = fit.alpha[0]
+        self.model_ = self._fit_linear(edges, sample)
         return self
+
+    def _fit_linear(self, edges: np.ndarray, sample: Sample) -> LinearModel:
+        features, none = source_features(self.method, edges, self.sources), np.empty(0)
+        if self.method in STACKING_METHODS:
+            fit = fit_kernel_method(self.method, features @ features.T, sample)
+            self.alpha_ = fit.alpha[0]
+            return LinearModel(self.method, fit.dual[:, 0] @ features, none, fit.intercept.item())
+        unit = normalize(edges)
+        if self.method == "krr":
+            fit = fit_kernel_method(self.method, unit @ unit.T, sample)
+            self.alpha_ = fit.alpha[0]
+            return LinearModel(self.method, none, fit.dual[:, 0] @ unit, fit.intercept.item())
+        posterior = fit_bayesian(Views({"bayesian": unit @ unit.T}, features=features), sample)
+        return LinearModel(
+            self.method,
+            posterior.feature_weights[:, 0],
+            posterior.dual[:, 0] @ unit,
+            posterior.intercept.item(),
+            posterior.scale.item(),
+            float(posterior.dof),
+        )
 
     def predict(self, X: ArrayLike | Cohort) -> np.ndarray:
         """Predictions of shape (n_people,), in the units of y."""
@@ -103,7 +122,16 @@ class MetaMatching(RegressorMixin, BaseEstimator):
                 f"The model expects {self.n_features_in_} edges; fc has {edges.shape[1]}. "
                 "Compute FC with the atlas that it was fitted on."
             )
-        unit = self._unit_features(edges)
         if self.method == "transfer":
-            return self.network_(unit)[:, 0]
-        return unit @ self.coef_ + self.intercept_
+            return self.network_(normalize(edges))[:, 0]
+        return self.model_.predict(edges, self.sources)
+
+    def predict_interval(self, X: ArrayLike | Cohort, coverage: float = 0.9) -> np.ndarray:
+        """Lower and upper bounds, of shape (n_people, 2), for each person's phenotype."""
+        check_is_fitted(self)
+        if self.method == "transfer":
+            raise ValueError(
+                "The method 'transfer' gives no intervals. Fit with method='bayesian'."
+            )
+        half_width = self.model_.half_width(coverage)
+        return self.predict(X)[:, None] + [-half_width, half_width]

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mmm_lib.data.connectivity import correlation_kernel, read_normalized, row_blocks
+from mmm_lib.data.connectivity import correlation_kernel, normalize, read_normalized, row_blocks
+from mmm_lib.models.bayesian import Posterior, solve_bayesian
 from mmm_lib.models.gram import CentredRows
 from mmm_lib.models.network_weights import HiddenBlock
 from mmm_lib.models.ridge_solver import STACKER_GRID, WIDE_GRID, KernelFit, solve_kernel_ridge
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from mmm_lib.models.transfer import TunedLayers
 
 PAPER_METHODS = ("krr", "transfer", *STACKING_METHODS)
-METHODS = PAPER_METHODS
+METHODS = (*PAPER_METHODS, "bayesian")
 MIN_PEOPLE = 5
 MAX_PEOPLE = 10_000
 
@@ -32,7 +33,8 @@ def check_methods(methods: Sequence[str], sources: SourceModel | None) -> None:
     for method in methods:
         if method not in METHODS:
             raise ValueError(f"Expected a method among {METHODS}; got {method!r}.")
-        if method != "krr" and not isinstance(sources, SourceModel):
+        on_fc_alone = method == "krr" or (method == "bayesian" and sources is None)
+        if not on_fc_alone and not isinstance(sources, SourceModel):
             raise ValueError(
                 f"The method {method!r} needs a SourceModel; got {sources!r:.80}. "
                 "Get one from train_sources or SourceModel.load."
@@ -53,11 +55,15 @@ def check_methods(methods: Sequence[str], sources: SourceModel | None) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Views:
-    """What the methods see of some people: an (n_people, n_people) kernel, or activations."""
+    """What the methods see of some people: an (n_people, n_people) kernel, or activations.
+
+    `bayesian` sees the kernel of FC and the (n_people, n_features) `features`.
+    """
 
     kernels: dict[str, np.ndarray]
     activations: np.ndarray | None = None
     tuned_block: HiddenBlock | None = None
+    features: np.ndarray | None = None
 
     @staticmethod
     def of(edges: np.ndarray, sources: SourceModel | None, methods: Sequence[str]) -> "Views":
@@ -68,18 +74,20 @@ class Views:
                 f"Expected at most {MAX_PEOPLE:,} target people; got {len(edges):,}. "
                 "Take a sample, or use a cohort of this size as a source."
             )
-        kernels = {"krr": fc_kernel(edges)} if "krr" in methods else {}
+        on_fc = [method for method in methods if method in ("krr", "bayesian")]
+        kernels = dict.fromkeys(on_fc, fc_kernel(edges)) if on_fc else {}
+        weighted = source_features("bayesian", edges, sources) if "bayesian" in methods else None
         if sources is None:
-            return Views(kernels)
+            return Views(kernels, features=weighted)
         if stackers := [method for method in methods if method in STACKING_METHODS]:
             features = sources.predict_aligned(edges)
             for method in stackers:
                 kernels[method] = correlation_kernel(features[:, feature_columns(sources, method)])
         if "transfer" not in methods or sources.network is None:
-            return Views(kernels)
+            return Views(kernels, features=weighted)
         blocks = (read_normalized(edges, rows) for rows in row_blocks(edges))
         activations = np.vstack([sources.network.frozen_activations(block) for block in blocks])
-        return Views(kernels, activations, sources.network.hidden[-1])
+        return Views(kernels, activations, sources.network.hidden[-1], weighted)
 
 
 def fc_kernel(edges: np.ndarray) -> np.ndarray:
@@ -92,6 +100,16 @@ def feature_columns(sources: SourceModel, method: str) -> list[int]:
     """Where a stacker's features lie among all source predictions."""
     position = {name: index for index, name in enumerate(sources.feature_names())}
     return [position[name] for name in sources.feature_names(method)]
+
+
+def source_features(method: str, edges: np.ndarray, sources: SourceModel | None) -> np.ndarray:
+    """The (n_people, n_features) source predictions in which a method is linear; maybe none."""
+    if sources is None or method == "krr":
+        return np.empty((len(edges), 0))
+    predictions = sources.predict_aligned(edges)
+    if method == "bayesian":
+        return predictions
+    return normalize(predictions[:, feature_columns(sources, method)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +146,13 @@ def fit_kernel_method(method: str, kernel: np.ndarray, sample: Sample) -> Kernel
     return replace(fit, dual=fit.dual * spread, intercept=fit.intercept * spread + mean)
 
 
+def fit_bayesian(views: Views, sample: Sample) -> Posterior:
+    """The `bayesian` stacker, in the phenotypes' units. Its dual is over the sample's rows."""
+    assert views.features is not None
+    kernel = views.kernels["bayesian"][np.ix_(sample.rows, sample.rows)]
+    return solve_bayesian(views.features[sample.rows], kernel, sample.phenotypes, sample.people)
+
+
 def fit_transfer(views: Views, samples: Sequence[Sample], device: str) -> list["TunedLayers"]:
     """Each sample's tuned layers, which predict in the phenotypes' units."""
     from mmm_lib.models.transfer import Problem, fine_tune
@@ -159,4 +184,8 @@ def fit_and_predict(
         return
     for sample in samples:
         towards = views.kernels[method][sample.rows]
-        yield fit_kernel_method(method, towards[:, sample.rows], sample).predict(towards.T)
+        if method == "bayesian":
+            assert views.features is not None
+            yield fit_bayesian(views, sample).predict(views.features, towards.T)
+        else:
+            yield fit_kernel_method(method, towards[:, sample.rows], sample).predict(towards.T)

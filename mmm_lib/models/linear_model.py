@@ -1,0 +1,65 @@
+"""What a fitted linear method comes down to: weights and a few numbers, and no row of anyone's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from mmm_lib.data.connectivity import normalize, row_blocks
+from mmm_lib.models.methods import source_features
+from mmm_lib.models.sources import SourceModel
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """``source features @ feature_weights + normalised FC @ edge_weights + intercept``.
+
+    Attributes
+    ----------
+    method : str
+        Decides which source predictions are the features, and how they are scaled.
+    feature_weights : ndarray of shape (n_features,)
+        Empty for `krr`, and for `bayesian` without sources.
+    edge_weights : ndarray of shape (n_edges,)
+        Empty for the paper's stackers.
+    intercept : float
+    interval_scale, interval_dof : float or None
+        A new person's error is Student's t with this scale and these degrees of freedom.
+        Only `bayesian` has them.
+    """
+
+    method: str
+    feature_weights: np.ndarray
+    edge_weights: np.ndarray
+    intercept: float
+    interval_scale: float | None = None
+    interval_dof: float | None = None
+
+    def predict(self, edges: np.ndarray, sources: SourceModel | None) -> np.ndarray:
+        """Predict from FC of shape (n_people, n_edges) in the parcel order of the fit."""
+        features = source_features(self.method, edges, sources)
+        if features.shape[1] != len(self.feature_weights):
+            raise ValueError(
+                f"The model expects {len(self.feature_weights)} source predictions; these sources "
+                f"give {features.shape[1]}. Use the sources that it was fitted with."
+            )
+        predictions = features @ self.feature_weights + self.intercept
+        if len(self.edge_weights):
+            if edges.shape[1] != len(self.edge_weights):
+                raise ValueError(
+                    f"The model expects {len(self.edge_weights)} edges; fc has {edges.shape[1]}. "
+                    "Compute FC with the atlas that it was fitted on."
+                )
+            for rows in row_blocks(edges):
+                predictions[rows] += normalize(edges[rows]) @ self.edge_weights
+        return predictions
+
+    def half_width(self, coverage: float = 0.9) -> float:
+        """How far on each side of a prediction an interval reaches."""
+        if self.interval_scale is None:
+            raise ValueError(
+                f"The method {self.method!r} gives no intervals. Fit with method='bayesian'."
+            )
+        if not 0 < coverage < 1:
+            raise ValueError(f"Expected a coverage between 0 and 1, such as 0.9; got {coverage!r}.")
+        return float(self.interval_scale * stats.t.ppf((1 + coverage) / 2, self.interval_dof))
