@@ -15,6 +15,7 @@ _HOMES = {
     "to_matrix": "data.connectivity",
     "vectorize": "data.connectivity",
     "read_cohort": "data.reading",
+    "import_released": "models.released",
     "KernelRidgeCV": "models.kernel_ridge",
     "MetaMatching": "models.meta_matching",
     "NetworkSettings": "models.network_settings",

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from mmm_lib.data.account import Account
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.people import join_groups, same_scans
+from mmm_lib.data.reading.atlas_tables import name_parcels
 from mmm_lib.data.reading.gaps import compact, find_gaps
 from mmm_lib.data.reading.ids import id_columns, match_rows, person_keys
 from mmm_lib.data.reading.limits import naming
@@ -56,7 +57,9 @@ def read_cohort(
     path = Path(fc_path).expanduser()
     table_path = path if phenotypes_path is None else Path(phenotypes_path).expanduser()
     table = None if phenotypes_path is None else read_table(table_path, settings)
-    scans = read_scans(path, table_path if table is not None else None, settings, account)
+    others = [settings.ids, settings.atlas_table, None if table is None else table_path]
+    scans = read_scans(path, [file for file in others if file], settings, account)
+    scans = name_parcels(scans, settings, account)
     if table is not None:
         account.files.append(str(table_path))
     elif scans.table is not None:
@@ -117,11 +120,8 @@ def _join(
         )
 
     def cells(column: str) -> list[str]:
-        return [
-            "" if row < 0 or text[row].casefold() in MISSING else text[row]
-            for text in [table[column].to_numpy()]
-            for row in rows
-        ]
+        text = np.append(table[column].to_numpy(), "")[rows]
+        return ["" if cell.casefold() in MISSING else cell for cell in text]
 
     if scans.ids is None or table is scans.table:
         if len(table) != n_scans:

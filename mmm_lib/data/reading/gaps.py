@@ -6,10 +6,8 @@ import numpy as np
 
 from mmm_lib.data.account import Account, some
 from mmm_lib.data.connectivity import count_parcels, release_pages, row_blocks
-from mmm_lib.data.reading.limits import check_memory
+from mmm_lib.data.reading.limits import BLOCK_VALUES, check_memory
 from mmm_lib.data.reading.options import ReadOptions, option
-
-BLOCK_VALUES = 2**21
 
 
 def find_gaps(

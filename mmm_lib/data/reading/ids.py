@@ -69,7 +69,7 @@ def _readings(scans: Sequence[str], rows: Sequence[str]) -> Iterator[tuple[list[
         yield list(scans), list(rows)
         return
     yield scan_keys, row_keys
-    shared = os.path.commonprefix(list(scans))
+    shared = os.path.commonprefix(list(scans))  # noqa: RUF071
     if word := re.match(r".*[\W_]|", shared)[0] if len(set(scans)) > 1 else "":  # type: ignore[index]
         yield keys([scan.removeprefix(word) for scan in scans]), row_keys  # fc_A12
     if letters := re.match(r"\D*", shared)[0]:  # type: ignore[index]

@@ -9,6 +9,7 @@ import psutil
 MAX_SCAN_BYTES = 256 * 2**20
 MAX_TEXT_BYTES = 2**30
 MAX_STACK_BYTES = 128 * 2**30
+BLOCK_VALUES = 2**21
 
 
 def check_size(n_bytes: int, limit: int) -> None:
@@ -28,13 +29,15 @@ def check_memory(n_bytes: int) -> None:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Put the file's name before any complaint about it."""
     try:
         yield
     except ValueError as error:
-        error.args = (f"{path}: {error}",)
-        raise
+        if not path:
+            raise
+        kind = type(error) if type(error).__module__.startswith("mmm_lib") else ValueError
+        raise kind(f"{path}: {error}") from error.__cause__
 
 
 @contextmanager

@@ -68,8 +68,8 @@ def find_separator(text: str) -> str:
 def _text_rows(text: str, separator: str) -> Rows:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     with decoding("a table in text"):
-        rows = {reader.line_num: [cell.strip() for cell in cells] for cells in reader}
-    return {line: cells for line, cells in rows.items() if any(cells)}
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    return {line: cells for line, cells in rows if any(cells)}
 
 
 def _sheet_rows(path: Path, sheet: str | None) -> Rows:
