@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import pandas as pd
+
 PathLike = str | os.PathLike[str]
 
 
@@ -84,3 +86,17 @@ def checksum(path: PathLike, algorithm: str = "sha256") -> str:
     """The hexadecimal digest of a file."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def write_table(table: pd.DataFrame, path: PathLike) -> None:
+    """Write a TSV in which no text can become a spreadsheet formula."""
+
+    def as_text(cell: object) -> object:
+        risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if risky else cell
+
+    safe = table.rename(columns=as_text)
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].map(as_text)
+    with atomic_file(path) as partial:
+        safe.to_csv(partial, sep="\t", index=False, na_rep="n/a", float_format="%.10g")

@@ -44,7 +44,7 @@ class CohortDesign:
     ages: str
     global_signal_regression: bool
     domain_mix: tuple[float, float, float, float]
-    signal: float = 0.3
+    signal: float = 0.43
     missing: float = 0.0
 
 
@@ -56,8 +56,8 @@ DESIGNS = {
         CohortDesign("GSP", 862, 23, "18-35", True, (0, 6, 7, 10)),
         CohortDesign("HBN", 930, 42, "5-21", True, (4, 18, 16, 4), missing=0.1),
         CohortDesign("eNKI-RS", 896, 61, "6-85", False, (12, 27, 12, 10), missing=0.1),
-        CohortDesign("HCP-YA", 1_019, 35, "22-35", False, (4, 17, 7, 7), signal=0.3),
-        CohortDesign("HCP-Aging", 656, 45, "36-100+", False, (11, 18, 9, 7), 0.3, 0.1),
+        CohortDesign("HCP-YA", 1_019, 35, "22-35", False, (4, 17, 7, 7)),
+        CohortDesign("HCP-Aging", 656, 45, "36-100+", False, (11, 18, 9, 7), missing=0.1),
     )
 }
 

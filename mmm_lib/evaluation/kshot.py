@@ -19,7 +19,7 @@ from mmm_lib.models.splits import seed_of
 from mmm_lib.progress import progress
 
 PAPER_KS = (10, 20, 50, 100, 200)
-DRAWS_A_TASK = 20
+DRAWS_A_TASK = 25
 
 Measure = Callable[[Draw, np.ndarray, np.ndarray], dict[str, np.ndarray]]
 

@@ -114,7 +114,7 @@ def fine_tune(
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    """One schedule, run for several columns: the problem's phenotypes, repeated as `rates` needs."""
+    """One schedule, run for a column a rate: the problem's phenotypes, repeated as needed."""
 
     problem: Problem
     schedule: Schedule
@@ -147,7 +147,8 @@ def _train(
         for chunk in (group[start : start + size] for start in range(0, len(group), size)):
             with torch.inference_mode():
                 kept = _Batch(block, chunk, device, keep_weights).best_epochs()
-            results |= zip(chunk, zip(*(part.cpu().numpy() for part in kept), strict=True))
+            arrays = [part.cpu().numpy() for part in kept]
+            results |= {fit: tuple(part[i] for part in arrays) for i, fit in enumerate(chunk)}
     return [results[fit] for fit in fits]
 
 

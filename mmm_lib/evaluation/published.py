@@ -1,0 +1,27 @@
+"""The published results, to set beside ours.
+
+The scores are the means behind Figures 4 and 5, from the replication check in the authors' code
+(ThomasYeoLab/CBIG, Chen2024_MMM). The p-values are Tables 2 and 3 of the preprint (Chen et al. 2023,
+doi:10.1101/2023.12.05.569848); six that could not be read from our copy are missing.
+"""
+
+from pathlib import Path
+
+import pandas as pd
+
+
+def published_scores() -> pd.DataFrame:
+    """``target method k r cod``"""
+    return pd.read_csv(Path(__file__).with_name("published_scores.tsv"), sep="\t")
+
+
+def published_pvalues() -> pd.DataFrame:
+    """``target metric method_a method_b k p``"""
+    return pd.read_csv(Path(__file__).with_name("published_pvalues.tsv"), sep="\t")
+
+
+def beside_published(scores: pd.DataFrame) -> pd.DataFrame:
+    """The means of a `kshot` table, with ``r_published`` and ``cod_published`` where they exist."""
+    keys = ["target", "method", "k"]
+    means = scores.groupby(keys, sort=False)[["r", "cod"]].mean().reset_index()
+    return means.merge(published_scores(), on=keys, how="left", suffixes=("", "_published"))

@@ -1,0 +1,60 @@
+"""Tables 2 and 3: a row a pair of methods, a column a K."""
+
+from html import escape
+
+import pandas as pd
+
+from mmm_lib.evaluation.published import published_pvalues
+from mmm_lib.plots.style import METHOD_LABELS, METRIC_LABELS
+
+_PAGE = """<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>{title}</title>
+<style>body {{ font-family: sans-serif; max-width: 55rem; margin: 2rem auto; padding: 0 1rem }}
+table {{ border-collapse: collapse; margin: 2rem 0 }} caption {{ text-align: left; font-weight: bold }}
+th, td {{ padding: .3rem .8rem; border-bottom: 1px solid #ccc }}</style>
+<h1>{title}</h1><p>{key}</p>{tables}</html>"""
+KEY = (
+    "Each cell gives the bootstrap p-value. ▲: the first method of the row scored higher; ▽: lower. "
+    "Bold survives a false discovery rate of 0.05. The published p-value, if any, is in brackets."
+)
+
+
+def _p(value: float) -> str:
+    if value < 1e-15:
+        return "&lt;1e-15"
+    return f"{value:.0e}".replace("e-0", "e-") if value < 0.001 else f"{value:#.2g}"
+
+
+def pvalue_table(pvalues: pd.DataFrame, target: str, metric: str, *, simulated: bool) -> str:
+    """One target and metric of `compare_methods`, as an HTML table that `KEY` explains."""
+    keys = ["target", "metric", "method_a", "method_b", "k"]
+    tests = pvalues[(pvalues["target"] == target) & (pvalues["metric"] == metric)]
+    tests = tests.merge(published_pvalues(), on=keys, how="left", suffixes=("", "_published"))
+    header = "".join(
+        f'<th style="text-align:left">K&nbsp;=&nbsp;{k}</th>' for k in tests["k"].unique()
+    )
+    lines = []
+    for (a, b), row in tests.groupby(["method_a", "method_b"], sort=False):
+        cells = ""
+        for test in row.itertuples():
+            text = f"{'▲' if test.difference > 0 else '▽'}&nbsp;{_p(test.p)}"
+            text = f"<strong>{text}</strong>" if test.significant else text
+            if pd.notna(test.p_published):
+                text += f"<br><small>({_p(test.p_published)})</small>"
+            cells += f'<td style="text-align:left;white-space:nowrap">{text}</td>'
+        pair = f"{METHOD_LABELS[b]} vs {METHOD_LABELS[a]}"
+        lines.append(f'<tr><th scope="row" style="text-align:left">{pair}</th>{cells}</tr>')
+    caption = escape(f"{target}{' (simulated)' * simulated}: {METRIC_LABELS[metric]}")
+    return (
+        f'<div style="overflow-x:auto"><table class="pvalues"><caption>{caption}</caption>'
+        f'<thead><tr><th style="text-align:left">Comparison</th>{header}</tr></thead>'
+        f"<tbody>{''.join(lines)}</tbody></table></div>"
+    )
+
+
+def pvalue_page(pvalues: pd.DataFrame, target: str, *, simulated: bool) -> str:
+    """A page with both metrics of one target."""
+    tables = "".join(pvalue_table(pvalues, target, m, simulated=simulated) for m in ("r", "cod"))
+    title = escape(f"Differences between methods in {target}{' (simulated)' * simulated}")
+    return _PAGE.format(title=title, key=KEY, tables=tables)

@@ -1,0 +1,1 @@
+"""The workflow that reproduces the paper: study files, cached stages and outputs."""

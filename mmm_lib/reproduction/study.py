@@ -1,0 +1,177 @@
+"""Study files: the cohorts, their tiers, the network and the protocol, in one TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from mmm_lib.data.reading import ReadOptions
+from mmm_lib.data.simulator import DESIGNS
+from mmm_lib.evaluation.kshot import PAPER_KS
+from mmm_lib.models.methods import MIN_PEOPLE, PAPER_METHODS
+from mmm_lib.models.network_settings import NetworkSettings
+from mmm_lib.storage import PathLike
+
+SHIPPED = Path(__file__).parents[1] / "studies"
+MAX_BYTES = 2**20
+
+
+class _Section(BaseModel, frozen=True, extra="forbid"):
+    pass
+
+
+class Simulation(_Section, frozen=True):
+    parcels: int = Field(64, ge=14, le=1000)
+    structure_seed: int = Field(0, ge=0)
+
+
+class CohortEntry(_Section, frozen=True):
+    """A simulated cohort, by its name, or files on disk."""
+
+    name: str
+    simulated: bool = False
+    n_people: int | None = Field(None, ge=10, le=1_000_000)
+    n_phenotypes: int | None = Field(None, ge=1, le=10_000)
+    fc: str | None = None
+    phenotypes: str | None = None
+    columns: tuple[str, ...] | None = Field(None, min_length=1)
+    read: ReadOptions | None = None
+
+    @model_validator(mode="after")
+    def _check_origin(self) -> Self:
+        if self.simulated and (self.fc or self.phenotypes or self.read):
+            raise ValueError("expected `simulated = true` or files, not both")
+        if self.simulated and self.name not in DESIGNS:
+            raise ValueError(
+                f"expected a simulated cohort among {list(DESIGNS)}; got {self.name!r}"
+            )
+        if not self.simulated and not (self.fc and self.phenotypes):
+            raise ValueError("expected the paths `fc` and `phenotypes`, or `simulated = true`")
+        if not self.simulated and (self.n_people or self.n_phenotypes):
+            raise ValueError(
+                "`n_people` and `n_phenotypes` are for simulated cohorts; use `columns`"
+            )
+        return self
+
+
+class SourceEntry(CohortEntry, frozen=True):
+    tier: int = Field(0, ge=0)
+
+
+class ProtocolSettings(_Section, frozen=True):
+    methods: tuple[str, ...] | None = Field(None, min_length=2)
+    ks: tuple[Annotated[int, Field(ge=MIN_PEOPLE)], ...] = Field(PAPER_KS, min_length=1)
+    repeats: int = Field(100, ge=2, le=100_000)
+    bootstrap: int = Field(100, ge=2, le=100_000)
+
+    @property
+    def example_k(self) -> int:
+        """The K of Figures 6 and 7: 100, or the nearest that the study has."""
+        return min(self.ks, key=lambda k: abs(k - 100))
+
+
+class Study(_Section, frozen=True):
+    """A checked study file. ``book/study-files.md`` describes each key."""
+
+    format_version: Literal[1] = 1
+    name: str
+    simulation: Simulation = Simulation()
+    sources: tuple[SourceEntry, ...] = Field(min_length=1)
+    targets: tuple[CohortEntry, ...] = ()
+    network: NetworkSettings | None = NetworkSettings()
+    protocol: ProtocolSettings = ProtocolSettings()
+
+    @property
+    def cohorts(self) -> dict[str, CohortEntry]:
+        return {entry.name: entry for entry in (*self.sources, *self.targets)}
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The methods to run, in the paper's order."""
+        usable = [m for m in PAPER_METHODS if self.network is not None or m != "transfer"]
+        return tuple(m for m in usable if m in (self.protocol.methods or usable))
+
+    @property
+    def simulated(self) -> bool:
+        return any(entry.simulated for entry in self.cohorts.values())
+
+    @model_validator(mode="after")
+    def _check_whole(self) -> Self:
+        if len(self.cohorts) < len(self.sources) + len(self.targets):
+            raise ValueError("expected every source and target to have its own name")
+        if len(set(self.protocol.ks)) < len(self.protocol.ks):
+            raise ValueError(f"expected distinct ks; got {list(self.protocol.ks)}")
+        if unusable := sorted(set(self.protocol.methods or ()) - set(self.methods)):
+            raise ValueError(
+                f"expected methods among {PAPER_METHODS}, and transfer only with a network; "
+                f"got {unusable}"
+            )
+        return self
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = base | changes
+    for key in base.keys() & changes.keys():
+        if isinstance(base[key], dict) and isinstance(changes[key], dict):
+            merged[key] = _merge(base[key], changes[key])
+    return merged
+
+
+def _read(study: PathLike) -> dict[str, Any]:
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+    path = shipped.get(str(study), Path(study).expanduser())
+    if not path.is_file():
+        raise ValueError(
+            f"Expected a study among {list(shipped)} or the path of a TOML file; got '{study}'."
+        )
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"Expected a study file under 1 MB; {path} is larger. Is it a data file?")
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(
+            f"{path} is not valid TOML in UTF-8: {error}. Put text and paths in single quotes."
+        ) from error
+    for entries in (content.get("sources"), content.get("targets")):
+        for entry in entries if isinstance(entries, list) else ():
+            _anchor_paths(entry, path.resolve().parent)
+    base = content.pop("extends", None)
+    if base is not None and str(base) not in shipped:
+        raise ValueError(f"{path}: expected `extends` to be among {list(shipped)}; got {base!r}.")
+    return _merge(_read(base) if base else {}, {"name": path.stem} | content)
+
+
+def _anchor_paths(entry: Any, folder: Path) -> None:
+    """Paths count from the study file, so that it works from any folder."""
+    if isinstance(entry, dict):
+        for key in entry.keys() & {"fc", "phenotypes", "ids", "atlas_table"}:
+            if isinstance(entry[key], str):
+                entry[key] = str(folder / Path(entry[key]).expanduser())
+        _anchor_paths(entry.get("read"), folder)
+
+
+def _explain(problem: Any) -> str:
+    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key `{place}`; check its spelling and its section"
+    message = problem["msg"].removeprefix("Value error, ")
+    if not isinstance(problem["input"], dict):
+        message += f", got {problem['input']!r:.60}"
+    return f"`{place}`: {message}" if place else message
+
+
+def load_study(study: PathLike | Study = "book") -> Study:
+    """Read ``"smoke"``, ``"book"``, ``"paper"`` or the path of a study file."""
+    if isinstance(study, Study):
+        return study
+    content = _read(study)
+    if content.get("network") is False:
+        content["network"] = None
+    try:
+        return Study.model_validate(content)
+    except ValidationError as error:
+        problems = [problem for problem in error.errors() if problem["type"] != "too_short"]
+        raise ValueError(
+            f"{study}: {'; '.join(map(_explain, problems or error.errors()))}."
+        ) from None
