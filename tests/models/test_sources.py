@@ -1,0 +1,122 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.kernel_ridge import KernelRidge
+
+import mmm_lib as mmm
+from mmm_lib.models.training import _CohortTrainer
+
+FORMAT_1 = Path(__file__).parent / "sources_format_1"
+
+
+def test_each_method_adds_features(small_sources, small_target):
+    tables = [
+        small_sources.transform(small_target, method)
+        for method in ("stacking", "dataset_stacking", "multilayer")
+    ]
+    assert [table.shape[1] for table in tables] == [12, 39, 54]
+    pd.testing.assert_frame_equal(tables[2].iloc[:, :39], tables[1])
+    assert tables[0].columns[0] == "UK Biobank/network/body_01"
+    assert tables[0].index.equals(small_target.phenotypes.index)
+    assert set(small_sources.validation_r) == set(tables[2])
+
+
+def test_a_persons_features_do_not_depend_on_the_others(small_sources, small_target):
+    alone = small_sources.transform(mmm.to_matrix(small_target.fc[5:6]))
+    np.testing.assert_allclose(
+        alone.iloc[0], small_sources.transform(small_target).iloc[5], atol=1e-5
+    )
+
+
+def test_the_second_layer_is_kernel_ridge_on_earlier_base_predictions(
+    small_sources, source_tiers, small_target
+):
+    cohort = source_tiers[2][1]
+
+    def inputs(people):
+        base = small_sources.transform(people, "dataset_stacking").filter(regex="^(UK|ABCD)")
+        assert base.shape[1] == 30
+        return mmm.normalize(base)
+
+    z = _CohortTrainer(cohort, 0, "cpu", None).phenotypes[:, 0]
+    has = ~np.isnan(z)
+    alpha = small_sources.notes["alphas"]["HBN/second_layer"][0]
+    expected = (
+        KernelRidge(alpha=alpha).fit(inputs(cohort)[has], z[has]).predict(inputs(small_target))
+    )
+    ours = small_sources.transform(small_target)[f"HBN/second_layer/{cohort.phenotypes.columns[0]}"]
+    np.testing.assert_allclose(ours, expected, atol=1e-4)
+
+
+def test_any_number_of_tiers_without_a_network(source_tiers, small_target):
+    cohorts = [cohort for tier in source_tiers for cohort in tier]
+    chain = mmm.train_sources([[cohort] for cohort in cohorts], network=None)
+    assert [len(c.second_layer.weight) for c in chain.cohorts[1:]] == [12, 18, 22]
+    flat = mmm.train_sources([cohorts[1:]], network=None)
+    assert flat.transform(small_target, "stacking").shape[1] == len(flat.feature_names()) == 15
+
+
+def test_save_and_load(small_sources, small_target, tmp_path):
+    small_sources.save(tmp_path / "model")
+    loaded = mmm.SourceModel.load(tmp_path / "model")
+    pd.testing.assert_frame_equal(
+        loaded.transform(small_target), small_sources.transform(small_target)
+    )
+    assert loaded.simulated and loaded.parcels == small_sources.parcels
+    assert loaded.notes == small_sources.notes and loaded.validation_r == small_sources.validation_r
+    with pytest.raises(ValueError, match="earlier results"):
+        small_sources.save(tmp_path / "model")
+
+
+def test_format_1_still_opens():
+    expected = pd.read_csv(FORMAT_1 / "expected.tsv", sep="\t")
+    fc = np.sin(np.arange(2 * 91).reshape(2, 91))
+    pd.testing.assert_frame_equal(mmm.SourceModel.load(FORMAT_1).transform(fc), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m: m.update(format_version=99, news=1), "Upgrade"),
+        (lambda m: m.update(weights_sha256="0"), "checksum"),
+        (lambda m: m.pop("cohorts"), "not valid"),
+        (lambda m: m["cohorts"][1]["phenotypes"].pop(), "does not describe"),
+        (lambda m: m["cohorts"][0].update(hidden_layers=5), "does not describe"),
+    ],
+)
+def test_damaged_models_are_refused(small_sources, tmp_path, change, message):
+    small_sources.save(tmp_path)
+    manifest = json.loads((tmp_path / "sources.json").read_text())
+    change(manifest)
+    (tmp_path / "sources.json").write_text(json.dumps(manifest))
+    with pytest.raises(ValueError, match=message):
+        mmm.SourceModel.load(tmp_path)
+
+
+def test_bad_input(source_tiers, small_sources, population, tmp_path):
+    (large,), (medium,), small = source_tiers
+    constant = replace(medium, phenotypes=medium.phenotypes.assign(site=1.0))
+    narrow = mmm.Cohort("narrow", medium.fc[:, :171], medium.phenotypes)
+    for tiers, message in [
+        ([large, medium], "lists of cohorts"),
+        ([[large], []], "none empty"),
+        ([[medium], [medium]], "own name"),
+        ([[constant]], "site"),
+        ([[medium], [narrow]], "parcels"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            mmm.train_sources(tiers, network=None)
+    with pytest.raises(ValueError, match="one cohort in the first tier"):
+        mmm.train_sources([small])
+    with pytest.raises(ValueError, match="learning_rate"):
+        mmm.train_sources([[large]], network={"hidden": (8, 8), "learning_rate": 1e9})
+    with pytest.raises(ValueError, match="device"):
+        mmm.train_sources([[medium]], device="gpu")
+    with pytest.raises(ValueError, match="20 parcels"):
+        small_sources.transform(narrow.fc)
+    with pytest.raises(ValueError, match=r"sources\.json"):
+        mmm.SourceModel.load(tmp_path)
