@@ -1,5 +1,6 @@
 """Bringing connectivity into a model's parcel order, or refusing it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -23,8 +24,9 @@ from mmm_lib.data.connectivity import (
 )
 
 SAMPLED_PEOPLE = 48
-MIN_LAYOUT_FIT = 0.2
-MIN_SHARED_PATTERN = 0.15  # mean r between people's FC; about 0.4 in real data, and 0 in noise
+MIN_LAYOUT_FIT = 0.1  # one real scan gives 0.17 or more in its own order, and noise about 0
+A_GROUP = 10  # people; fewer have too noisy a mean for the stricter tests
+MIN_SHARED_PATTERN = 0.15  # mean r between people's FC; about 0.3 in real data, and 0 in noise
 TO_REORDER = (
     "Read the data with --atlas-table (atlas_table= in read_cohort) and a table that maps the "
     "orders, such as XCP-D's atlas-4S456Parcels_dseg.tsv."
@@ -166,10 +168,19 @@ def _match(
     if names is None or model.parcels is None:
         side = "data" if names is None else "source models"
         return None, f"Parcel names were not compared: the {side} have none."
+    if _only_counts(names) != _only_counts(model.parcels) and {*names} != {*model.parcels}:
+        return None, "Parcel names were not compared: one side only numbers its parcels."
     order = order_by_name(tuple(names), tuple(model.parcels))
     if order == tuple(range(len(order))):
         return None, "The parcel names agree with the source models'."
     return order, "The parcels were reordered by name to match the source models."
+
+
+def _only_counts(names: Sequence[str]) -> bool:
+    """Whether names are ROI_1, ROI_2 and so on, which say nothing about the brain."""
+    found = [re.fullmatch(r"(?i)(?:roi|parcel|region|node)\W?_?(\d+)", name) for name in names]
+    numbers = [int(match[1]) for match in found if match]
+    return len(numbers) == len(names) and numbers == sorted(numbers)
 
 
 def _sample_mean(edges: np.ndarray) -> _Mean:
@@ -184,56 +195,60 @@ def _other_triangle(edges: np.ndarray) -> list[np.ndarray]:
     return [edges[places], edges[np.argsort(places)]]
 
 
-def order_in_data(edges: np.ndarray) -> int | None:
+def order_in_data(edges: np.ndarray, least: float = MIN_LAYOUT_FIT) -> int | None:
     """7 or 17, where FC of shape (n_people, n_edges) clearly shows that order of Schaefer's 400."""
-    fits = atlas.layout_fit(to_matrix(_sample_mean(edges).edges))
+    return _clear_order(atlas.layout_fit(to_matrix(_sample_mean(edges).edges)), least)
+
+
+def _clear_order(fits: dict[int, float], least: float = MIN_LAYOUT_FIT) -> int | None:
     best = max(fits, key=fits.__getitem__)
-    return best if fits[best] >= MIN_LAYOUT_FIT and fits[best] - min(fits.values()) > 0.03 else None
+    return best if fits[best] >= least and fits[best] - min(fits.values()) > 0.04 else None
 
 
-def _in_paper_order(model: Parcellation) -> bool:
-    if model.n_parcels != atlas.N_PARCELS:
-        return False
+def _schaefer_order(model: Parcellation) -> int | None:
+    if model.n_parcels not in (atlas.N_CORTICAL, atlas.N_PARCELS):
+        return None
     if model.parcels is not None and atlas.named_order(model.parcels) == 17:
-        return True
-    return (
-        not model.simulated
-        and model.mean_fc is not None
-        and order_in_data(model.mean_fc[None]) == 17
-    )
+        return 17
+    if model.simulated or model.mean_fc is None:
+        return None
+    return order_in_data(model.mean_fc[None], least=0.35)  # other atlases resemble it a little
 
 
 def _test_on_data(edges: np.ndarray, model: Parcellation) -> list[str]:
-    paper, recorded = _in_paper_order(model), model.mean_fc
+    order, recorded = _schaefer_order(model), model.mean_fc
     skipped = "The comparison with the sources' mean connectivity was skipped: {}."
     if model.simulated or recorded is None:
         recorded, skipped = None, skipped.format("they record no mean from real data")
     elif recorded @ recorded < MIN_SHARED_PATTERN:
         recorded, skipped = None, skipped.format("their people share no clear pattern")
-    if not paper and recorded is None:
+    if order is None and recorded is None:
         return [skipped]
     mean = _sample_mean(edges)
-    checks = [_test_layout(mean, strict=not model.simulated)] if paper else []
+    checks = [_test_layout(mean, order, strict=not model.simulated)] if order else []
     return [*checks, skipped if recorded is None else _test_mean(mean, recorded)]
 
 
-def _test_layout(mean: _Mean, strict: bool) -> str:
+def _test_layout(mean: _Mean, order: int, strict: bool) -> str:
     fits = atlas.layout_fit(to_matrix(mean.edges))
     found = f"network fit {fits[17]:.2f} in 17-network order, {fits[7]:.2f} in 7-network order"
-    if fits[7] >= MIN_LAYOUT_FIT and fits[7] > fits[17] + 0.03:
+    shown = _clear_order(fits)
+    if shown == order:
+        return f"The data show the sources' {order}-network parcel order ({found})."
+    if shown is not None:
         raise ValueError(
-            "Expected Schaefer's parcels in 17-network order; the data are in 7-network order "
-            f"({found}). {TO_REORDER}"
+            f"Expected Schaefer's parcels in {order}-network order; the data are in "
+            f"{shown}-network order ({found}). {TO_REORDER if order == 17 else 'Use one order.'}"
         )
-    if fits[17] >= MIN_LAYOUT_FIT:
-        return f"The data agree with the paper's parcel order ({found})."
     other = max(max(atlas.layout_fit(to_matrix(e)).values()) for e in _other_triangle(mean.edges))
-    if other >= max(MIN_LAYOUT_FIT, 2 * fits[17]):
-        raise ValueError(OTHER_TRIANGLE.format(f"network fit {fits[17]:.2f}, against {other:.2f}"))
-    if strict and mean.shared >= MIN_SHARED_PATTERN and mean.n_people >= 5:
+    if other >= max(MIN_LAYOUT_FIT, 2 * fits[order]):
         raise ValueError(
-            f"Expected the paper's 419 parcels; the data show none of their networks ({found}). "
-            "Put Schaefer's 400 first, in 17-network order, then the 19 subcortical structures."
+            OTHER_TRIANGLE.format(f"network fit {fits[order]:.2f}, against {other:.2f}")
+        )
+    if strict and mean.shared >= MIN_SHARED_PATTERN and mean.n_people >= A_GROUP:
+        raise ValueError(
+            f"Expected Schaefer's parcels in {order}-network order; the data show neither of its "
+            f"orders ({found}). Put its 400 parcels first, and subcortical structures after them."
         )
     return f"The parcel order could not be confirmed on the data ({found})."
 
@@ -244,7 +259,7 @@ def _test_mean(mean: _Mean, recorded: np.ndarray) -> str:
     # What this many of the sources' own people would give; a few scans or edges are noisy.
     shared = min(float(recorded @ recorded), 1.0)
     expected = (shared / (shared + (1 - shared) / mean.n_people)) ** 0.5
-    limit = expected * (0.4 if mean.n_people >= 5 else 0.15) - 2 / len(unit) ** 0.5
+    limit = expected * (0.4 if mean.n_people >= A_GROUP else 0.15) - 2 / len(unit) ** 0.5
     other = max(float(normalize(edges) @ unit) for edges in _other_triangle(mean.edges))
     if other > max(r, 0) + 0.2 + 3 / len(unit) ** 0.5:
         raise ValueError(

@@ -12,6 +12,7 @@ PERSON_COLUMN = re.compile(
     r"(src)?(participant|subject|subj|sub|person|patient|record)(id|key|code|no|number)?|[pes]?id"
 )
 SCAN_COLUMN = re.compile(r"scan(id)?|file(id|name)?")
+UNCLEAR = " (decimal mark unclear)"
 LONG_CODES = [d * (10**n // 9) for d in (6, 7, 8, 9) for n in range(3, 8)] + [997, 998, 9997, 9998]
 CODES = [sign * code for code in (77, 88, 98, 99, *LONG_CODES) for sign in (1, -1)] + [-7, -8, -9]
 
@@ -52,7 +53,7 @@ def holds_numbers(column: pd.Series) -> bool:
     """Whether a column is meant as numbers, even if some of its cells are not."""
     if column.dtype.kind in "biufmM":
         return column.dtype.kind not in "mM"
-    cells = column.dropna().astype(str)
+    cells = column.dropna().astype(str).str.removesuffix(UNCLEAR)
     return bool(cells.str.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?").sum() > len(cells) / 2)
 
 
@@ -85,7 +86,7 @@ def _from_text(column: pd.Series) -> np.ndarray:
     words = text[text.notna().to_numpy() & np.isnan(values)]
     if words.empty:
         return values
-    if re.fullmatch(r"[-+]?\d+[.,][\d.,]+", words.iloc[0]) or holds_numbers(column):
+    if words.iloc[0].endswith(UNCLEAR) or holds_numbers(column):
         raise ValueError(
             f"Expected numbers in column {column.name!r}; ID {words.index[0]} has "
             f"{words.iloc[0]!r}. Correct it, declare it with --missing (missing= in read_cohort), "

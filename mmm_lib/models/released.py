@@ -136,7 +136,7 @@ def _reading(path: Path) -> Iterator[Path]:
 
 
 def _finite(item: Any, dtype: type = np.float64) -> np.ndarray:
-    values = as_array(item).astype(dtype)
+    values: np.ndarray = as_array(item).astype(dtype)
     if not np.isfinite(values).all():
         raise ValueError("Expected finite weights; some are not. Download the file again.")
     return values

@@ -106,52 +106,59 @@ def _checked(options: dict[str, Any]) -> ReadOptions:
         ) from None
 
 
+def _rows_by_position(
+    table: pd.DataFrame, n_scans: int, options: ReadOptions, account: Account
+) -> tuple[np.ndarray, str | None]:
+    if len(table) != n_scans:
+        raise ValueError(
+            f"The stack has {n_scans} scans and no IDs, and the table has {len(table)} rows, so "
+            f"they cannot be matched by position. Name the scans with {option('ids')}."
+        )
+    account.matched_by = "position, as the stack has no IDs: check that both are in one order"
+    named = id_columns(table, options)
+    if not named and table.iloc[:, 0].str.match(r"(?i)sub\W?\w*\d").all():
+        named = [table.columns[0]]
+    return np.arange(n_scans), max(named, key=lambda name: table[name].nunique(), default=None)
+
+
+def _rows_by_id(
+    table: pd.DataFrame, ids: list[str], options: ReadOptions, account: Account
+) -> tuple[np.ndarray, str]:
+    rows, column = match_rows(ids, table, options)
+    account.matched_by = f"ID, in column {column!r}"
+    account.scans_without_row = [ids[scan] for scan in np.flatnonzero(rows < 0)]
+    unclaimed = table[column].drop(table.index[rows[rows >= 0]])
+    account.rows_without_scan = [label or f"line {line}" for line, label in unclaimed.items()]
+    return rows, column
+
+
+def _cells(column: pd.Series, rows: np.ndarray) -> list[str]:
+    text = np.append(column.to_numpy(), "")[rows]
+    return ["" if cell.casefold() in MISSING else cell for cell in text]
+
+
 def _join(
     scans: Scans, table: pd.DataFrame | None, options: ReadOptions, account: Account
 ) -> tuple[pd.DataFrame, np.ndarray, list[Any]]:
     """Phenotypes in the order of the scans, who has a row, and labels of whose scan each is."""
     n_scans = len(scans.fc)
-    ids = scans.ids or [str(row + 1) for row in range(n_scans)]
+    ids = scans.ids or [f"row {row + 1}" for row in range(n_scans)]
     if table is None:
-        return (
-            pd.DataFrame(index=pd.Index(ids, name="id")),
-            np.full(n_scans, True),
-            [person_keys(ids)],
-        )
-
-    def cells(column: str) -> list[str]:
-        text = np.append(table[column].to_numpy(), "")[rows]
-        return ["" if cell.casefold() in MISSING else cell for cell in text]
-
+        nothing = pd.DataFrame(index=pd.Index(ids, name="id"))
+        return nothing, np.full(n_scans, True), [person_keys(ids)]
     if scans.ids is None or table is scans.table:
-        if len(table) != n_scans:
-            raise ValueError(
-                f"The stack has {n_scans} scans and no IDs, and the table has {len(table)} rows, "
-                f"so they cannot be matched by position. Name the scans with {option('ids')}."
-            )
-        rows, named = np.arange(n_scans), id_columns(table, options)
-        named = named or [
-            c for c in table.columns[:1] if table[c].str.match(r"(?i)sub\W?\w*\d").all()
-        ]
-        column = max(named, key=lambda name: table[name].nunique(), default=None)
-        if column is not None:
-            ids = [label or f"row {row + 1}" for row, label in enumerate(cells(column))]
-        account.matched_by = "position, as the stack has no IDs: check that both are in one order"
+        rows, column = _rows_by_position(table, n_scans, options, account)
     else:
-        rows, column = match_rows(ids, table, options)
-        account.matched_by = f"ID, in column {column!r}"
-        account.scans_without_row = [ids[scan] for scan in np.flatnonzero(rows < 0)]
-        unclaimed = table[column].drop(table.index[rows[rows >= 0]])
-        account.rows_without_scan = [label or f"line {n}" for n, label in unclaimed.items()]
-    labels = [person_keys(ids), np.where(rows < 0, np.nan, rows)]
+        rows, column = _rows_by_id(table, ids, options, account)
     if options.person_column is None:
         whose = [name for name in table.columns if PERSON_COLUMN.fullmatch(plain(name))]
     else:
         whose = [find_column(table.columns, options.person_column)]
-    labels += [[key or None for key in person_keys(cells(name))] for name in whose]
+    labels: list[Any] = [person_keys(ids), np.where(rows < 0, np.nan, rows)]
     if column is not None:
-        spelled = [cell or label for cell, label in zip(cells(column), ids, strict=True)]
-        ids = spelled if len(set(spelled)) == n_scans else ids
-        table = table.drop(columns=column)
-    phenotypes = typed(table, rows, options, account)
+        spelled = [a or b for a, b in zip(_cells(table[column], rows), ids, strict=True)]
+        ids = spelled if scans.ids is None or len(set(spelled)) == n_scans else ids
+        whose.append(column)
+    labels += [[key or None for key in person_keys(_cells(table[name], rows))] for name in whose]
+    phenotypes = typed(table.drop(columns=column or []), rows, options, account)
     return phenotypes.set_axis(pd.Index(ids, name=column or "id")), rows >= 0, labels

@@ -107,31 +107,33 @@ def _matrix_edges(matrix: np.ndarray, fisher_z: bool | None, account: Account) -
     edges, diagonal = vectorize(matrix), np.diagonal(matrix)
     # Empty parcels have 0 or NaN on the diagonal, and so has a matrix whose diagonal was blanked.
     own = diagonal[(diagonal != 0) & ~np.isnan(diagonal)]
-    largest = _largest(edges[np.isfinite(edges)])
-    if not fisher_z and len(own) and np.isfinite(own).all() and np.ptp(own) > 0.01:
+    if fisher_z is not True and len(own) and np.isfinite(own).all() and np.ptp(own) > 0.01:
         with np.errstate(invalid="ignore", divide="ignore"):
             scaled = vectorize(matrix / np.sqrt(np.outer(diagonal, diagonal)))
-        if own.min() > 0 and _largest(scaled) <= MAX_R and not 6 < own.min() < own.max() < MAX_Z:
+        rounded_infinity = fisher_z is None and own.min() > 6 and own.max() < MAX_Z
+        if own.min() > 0 and _largest(scaled) <= MAX_R and not rounded_infinity:
             account.note("Converted covariance to Pearson's r.")
             return scaled
     if fisher_z is None:
-        unit = len(own) > 0 and np.allclose(own, 1, atol=0.01)
-        if largest == 0 or (unit and largest <= MAX_R):
-            fisher_z = False
-        elif (
-            not unit
-            and largest <= MAX_Z
-            and (np.isinf(own).any() or (not len(own) and largest > MAX_R))
-        ):
-            fisher_z = True
-        else:
-            raise (UnknownScaleError if not len(own) and largest <= MAX_R else ValueError)(
-                f"Expected Pearson's r or Fisher z; a diagonal of {diagonal[0]:.3g} and values up "
-                f"to {largest:.3g} do not tell which. {SAY_WHICH}"
-            )
+        fisher_z = _is_fisher_z(own, _largest(edges[np.isfinite(edges)]))
     if fisher_z:
         account.note(CONVERTED)
     return np.tanh(edges) if fisher_z else _finite(edges)
+
+
+def _is_fisher_z(diagonal: np.ndarray, largest: float) -> bool:
+    """From the largest edge, and the diagonal's values other than 0 and NaN."""
+    blank = not len(diagonal)
+    if largest == 0 or (not blank and np.allclose(diagonal, 1, atol=0.01) and largest <= MAX_R):
+        return False
+    clipped = not blank and 3 < diagonal.min() == diagonal.max()  # as from arctanh(0.999)
+    if largest <= MAX_Z and (np.isinf(diagonal).any() or clipped or (blank and largest > MAX_R)):
+        return True
+    shown = "a blank diagonal" if blank else f"a diagonal of {diagonal[0]:.3g}"
+    raise (UnknownScaleError if blank and largest <= MAX_R else ValueError)(
+        f"Expected Pearson's r or Fisher z; {shown} and values up to {largest:.3g} do not tell "
+        f"which. {SAY_WHICH}"
+    )
 
 
 def _finite(edges: np.ndarray) -> np.ndarray:

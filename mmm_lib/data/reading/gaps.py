@@ -15,7 +15,7 @@ def find_gaps(
 ) -> np.ndarray:
     """Which of the wanted scans are complete enough to use."""
     n_parcels, n_edges = count_parcels(fc.shape[1]), fc.shape[1]
-    ends = np.tril_indices(n_parcels, -1)
+    ends = np.array(np.tril_indices(n_parcels, -1))
     usable = wanted.copy()
     for rows in row_blocks(fc, BLOCK_VALUES):
         block = np.asarray(fc[rows], np.float32)
@@ -23,7 +23,7 @@ def find_gaps(
         empty = absent | (block == 0)
         suspect = absent.any(axis=1) | (empty.sum(axis=1) >= n_parcels - 1)
         for row in np.flatnonzero(suspect & wanted[rows]):
-            dead = sum(np.bincount(end[~empty[row]], minlength=n_parcels) for end in ends) == 0
+            dead = np.bincount(ends[:, ~empty[row]].ravel(), minlength=n_parcels) == 0
             n_dead, n_filled = np.sum(dead), np.sum(absent[row] | dead[ends[0]] | dead[ends[1]])
             label, reason = ids[rows.start + row], None
             if n_dead > options.max_dead_share * n_parcels:

@@ -93,7 +93,7 @@ def _claims(scans: list[Scan], table: pd.DataFrame, column: str) -> tuple[list[l
     best: tuple[list[list[int]], int] = ([[] for _ in scans], 0)
     readings = _readings([scan.person for scan in scans], [row.person for row in rows])
     for looseness, (scan_keys, row_keys) in enumerate(readings):
-        places = defaultdict(list)
+        places: dict[str, list[int]] = defaultdict(list)
         for place, key in enumerate(row_keys):
             places[key] += [place] * bool(key)
         claims = [

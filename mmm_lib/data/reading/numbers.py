@@ -7,7 +7,7 @@ import pandas as pd
 
 from mmm_lib.data.account import Account
 from mmm_lib.data.reading.options import ReadOptions
-from mmm_lib.data.scores import find_column, is_identifier
+from mmm_lib.data.scores import UNCLEAR, find_column, is_identifier
 
 MISSING = {"", "n/a", "na", "n.a.", "nan", "null", "<na>", "#n/a", "#null!", ".", "-", "\u2013"}
 _GROUPED = (
@@ -48,8 +48,6 @@ def _values(cells: np.ndarray, marks: set[str]) -> np.ndarray:
         [mark] = marks
         return np.array([_value(cell, mark) for cell in cells], float)
     point, comma = _values(cells, {"."}), _values(cells, {","})
-    if not marks and not any("," in cell for cell in cells):
-        return point
     return np.where(np.abs(point - comma) > 0, np.nan, np.fmax(point, comma))
 
 
@@ -60,6 +58,15 @@ def _declared(options: ReadOptions, columns: pd.Index) -> dict[str, set[str]]:
         for name in [find_column(columns, column)] if column else columns:
             codes[name].add(code.strip().casefold())
     return codes
+
+
+def _one_spelling(words: np.ndarray, folded: pd.Index, values: np.ndarray) -> list[str]:
+    """NYU and nyu are one site, 1,5 is 1.5, and a number in doubt must not pass for one later."""
+    first = dict(zip(folded[::-1], words[::-1], strict=True))
+    return [
+        first[word] + UNCLEAR * is_number(word) if np.isnan(value) else f"{value:.15g}"
+        for word, value in zip(folded, values, strict=True)
+    ]
 
 
 def typed(
@@ -75,6 +82,10 @@ def typed(
     columns, n_declared = [], 0
     for (name, cells), marks in zip(table.items(), shown, strict=True):
         places, words = pd.factorize(np.append(cells.to_numpy(), "")[rows])
+        if not marks and not any("," in word for word in words):
+            # 1.234 is a thousand only where commas are decimal, as in most semicolon tables.
+            semicolons = table.attrs.get("separator") == ";"
+            marks = everywhere if semicolons else {"."} if "." in everywhere else everywhere | {"."}
         marks = {options.decimal} if options.decimal else marks or everywhere
         values = _values(words, marks)
         folded = pd.Index([word.casefold() for word in words], dtype=object)
@@ -86,9 +97,7 @@ def typed(
             columns.append(pd.Series(np.where(absent, np.nan, values)[places], name=name))
             continue
         if not is_identifier(name):
-            # One spelling for each value: NYU and nyu are one site, and 1,5 is 1.5.
-            first = dict(zip(folded[::-1], words[::-1], strict=True))
-            words = [first[w] if np.isnan(v) else f"{v:.15g}" for w, v in zip(folded, values)]  # noqa: B905
+            words = _one_spelling(words, folded, values)
         text = pd.Series(words, dtype=object).mask(absent).to_numpy()
         columns.append(pd.Series(text[places], name=name))
     if n_declared:

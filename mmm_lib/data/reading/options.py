@@ -10,31 +10,49 @@ from pydantic import BaseModel, Field, field_validator
 class ReadOptions(BaseModel, extra="forbid", frozen=True):
     """The options of `read_cohort`, of a cohort in a study file, and of the command line."""
 
-    id_column: str | None = Field(None, description="the table's column of IDs")
-    person_column: str | None = Field(None, description="the column that says whose scan a row is")
-    missing: tuple[str | float, ...] = Field(
-        (), description="a code for missing, such as -9999, or COLUMN=99 for one column"
+    id_column: str | None = Field(default=None, description="the table's column of IDs")
+    person_column: str | None = Field(
+        default=None, description="the column that says whose scan a row is"
     )
-    decimal: Literal[".", ","] | None = Field(None, description="the table's decimal mark")
-    encoding: str = Field("utf-8-sig", description="the table's text encoding, if not UTF-8")
-    sheet: str | None = Field(None, description="the sheet to read, in a workbook with several")
-    ids: Path | None = Field(None, description="a text file naming a stack's rows, one ID a line")
-    variable: str | None = Field(None, description="the array to read in a .mat or .npz file")
+    missing: tuple[str | float, ...] = Field(
+        default=(), description="a code for missing, such as -9999, or COLUMN=99 for one column"
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="the table's decimal mark")
+    encoding: str = Field(
+        default="utf-8-sig", description="the table's text encoding, if not UTF-8"
+    )
+    sheet: str | None = Field(
+        default=None, description="the sheet to read, in a workbook with several"
+    )
+    ids: Path | None = Field(
+        default=None, description="a text file naming a stack's rows, one ID a line"
+    )
+    variable: str | None = Field(
+        default=None, description="the array to read in a .mat or .npz file"
+    )
     orientation: Literal["time_in_rows", "parcels_in_rows"] | None = Field(
-        None, description="how unlabelled time series lie"
+        default=None, description="how unlabelled time series lie"
     )
     n_parcels: int | None = Field(
-        None, ge=2, description="the parcel count, which tells how unlabelled time series lie"
+        default=None,
+        ge=2,
+        description="the parcel count, which tells how unlabelled time series lie",
     )
-    fisher_z: bool | None = Field(None, description="whether the values are Fisher z, not r")
+    fisher_z: bool | None = Field(
+        default=None, description="whether the values are Fisher z, not r"
+    )
     edge_order: Literal["lower", "upper"] | None = Field(
-        None, description="the triangle of edge vectors, by rows; MATLAB's tril mask gives upper"
+        default=None,
+        description="the triangle of edge vectors, by rows; MATLAB's tril mask gives upper",
     )
     atlas_table: Path | None = Field(
-        None, description="a table that names the parcels, or maps 7- to 17-network order"
+        default=None, description="a table that names the parcels, or maps 7- to 17-network order"
     )
     max_dead_share: float = Field(
-        0.1, ge=0, lt=1, description="leave out a scan with a larger share of empty parcels (0.1)"
+        default=0.1,
+        ge=0,
+        lt=1,
+        description="leave out a scan with a larger share of empty parcels (0.1)",
     )
 
     @field_validator("missing", mode="before")

@@ -91,17 +91,18 @@ def _load_run(run: Run, options: ReadOptions) -> Stored:
     return stored
 
 
-def _gather(sources: list[list[Source]], options: ReadOptions, account: Account) -> Scans:
+def _gather(sources: Sequence[Sequence[Source]], options: ReadOptions, account: Account) -> Scans:
     """One row a scan, the mean of its runs, in the parcels of the first."""
     scans, first = Scans(np.empty((0, 0))), ""
 
-    def read(name: str, load: Callable[[], Stored], options: ReadOptions) -> np.ndarray:
+    def read(run: Source, options: ReadOptions) -> np.ndarray:
         nonlocal scans, first
+        name, load = run
         with naming(name):
             stored = load()
             row = edges.scan_edges(stored, options, account)
             names = _parcel_names(stored, len(row))
-            if not first:
+            if not scans.fc.size:
                 limits.check_memory(4 * len(sources) * len(row))
                 scans, first = Scans(np.empty((len(sources), len(row)), np.float32)), name
             scans.parcels = scans.parcels or names
@@ -111,7 +112,7 @@ def _gather(sources: list[list[Source]], options: ReadOptions, account: Account)
     quiet = None if len(sources) > 1 else True
     for row, runs in enumerate(tqdm(sources, "Reading", unit="scan", disable=quiet, leave=False)):
         try:
-            mean = _mean([read(*run, options) for run in runs])
+            mean = _mean([read(run, options) for run in runs])
             scans.fc[row] = mean
         except edges.UnknownScaleError as error:
             undecided.append(row)
@@ -120,7 +121,7 @@ def _gather(sources: list[list[Source]], options: ReadOptions, account: Account)
         raise unknown
     as_z = options.model_copy(update={"fisher_z": True})  # as the cohort's other matrices showed
     for row in undecided:
-        scans.fc[row] = _mean([read(*run, as_z) for run in sources[row]])
+        scans.fc[row] = _mean([read(run, as_z) for run in sources[row]])
     return scans
 
 

@@ -27,16 +27,26 @@ def read_table(path: Path, options: ReadOptions) -> pd.DataFrame:
             raise ValueError(f"Expected CSV, TSV or xlsx; got {path.suffix}. Save it as one.")
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             return _under_header(_sheet_rows(path, options.sheet))
-        text = read_text(path, options.encoding)
-        separator = find_separator(text)
-        rows = _text_rows(text, separator)
-        widths = [len(cells) for cells in list(rows.values())[-HEAD:]]
-        if widths[2:] and not text.endswith("\n") and 1 < widths[-1] < min(widths[-3:-1]):
-            raise ValueError(
-                f"Expected {widths[-2]} cells in the last line; it has {widths[-1]}, so the file "
-                "seems cut short. Copy or save it again."
-            )
-        return _under_header(rows, may_lack_corner=separator != ",")
+        return _text_table(read_text(path, options.encoding))
+
+
+def _text_table(text: str) -> pd.DataFrame:
+    separator = _find_separator(text)
+    rows = _text_rows(f"{text}\nend", separator)
+    if rows.popitem()[1] != ["end"]:
+        raise ValueError(
+            f"Expected every quote to close; one after line {max(rows, default=0)} does not. "
+            "Remove it or, if the file is cut short, save it again."
+        )
+    widths = [len(cells) for cells in list(rows.values())[-3:]]
+    if widths[2:] and not text.endswith("\n") and 1 < widths[-1] < min(widths[:-1]):
+        raise ValueError(
+            f"Expected {widths[-2]} cells in the last line; it has {widths[-1]}, so the file "
+            "seems cut short. Copy or save it again."
+        )
+    table = _under_header(rows, may_lack_corner=separator != ",")
+    table.attrs["separator"] = separator
+    return table
 
 
 def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
@@ -49,7 +59,7 @@ def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
         ) from error
 
 
-def find_separator(text: str) -> str:
+def _find_separator(text: str) -> str:
     """The separator that gives the most lines the same number of cells."""
 
     def agreement(separator: str) -> int:

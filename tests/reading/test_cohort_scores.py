@@ -1,0 +1,90 @@
+"""`Cohort.scores` and `Cohort.people`, on cohorts built in memory."""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mmm_lib.cli._reading import add_reading_options, reading_options
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.people import same_scans
+from mmm_lib.data.reading import ReadOptions
+
+
+def cohort(**columns):
+    table = pd.DataFrame(columns)
+    return Cohort("toy", np.random.default_rng(0).normal(size=(len(table), 10)), table)
+
+
+def test_two_valued_text_becomes_0_and_1():
+    scores = cohort(Sex=["M", "f", None, "m "]).scores(["sex"])
+    np.testing.assert_array_equal(scores["sex"], [1, 0, np.nan, 1])
+
+
+def test_ids_and_words_are_not_scores():
+    assert list(cohort(SUB_ID=[1, 2, 3], site=list("abc"), iq=[9, 8, 7]).scores()) == ["iq"]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([1, 2, "absent"], "ID 2 has 'absent'"),
+        (["1", "1", "?"], "ID 2 has '\\?'"),
+        ([1, 2, np.inf], "infinite"),
+        ([1, 2, 777, 999], "holds 777"),
+        ([300, 2000, 750, -999], "holds -999"),
+        ([1, 2, 3, 4, 5, 99], "x=99"),
+        ([-9999, -9999], "holds -9999"),
+        (["a", "b", "c"], "3 values"),
+    ],
+)
+def test_unsafe_columns_are_refused(values, message):
+    with pytest.raises(ValueError, match=message):
+        cohort(x=values).scores(["x"])
+
+
+def test_a_stray_word_does_not_hide_a_column():
+    with pytest.raises(ValueError, match="absent"):
+        cohort(x=[1, 2, "absent"]).scores()
+
+
+def test_a_mistyped_column_gets_a_suggestion():
+    with pytest.raises(ValueError, match="Did you mean AGE_AT_SCAN"):
+        cohort(AGE_AT_SCAN=[1, 2]).scores(["age_scan"])
+
+
+@pytest.mark.parametrize("n_people", [20, 200, 2000])
+def test_ordinary_scores_are_never_taken_for_codes(n_people):
+    rng = np.random.default_rng(n_people)
+    shape = (n_people, 100)
+    draws = [rng.normal(100, 15, shape), rng.normal(0, 5, shape), rng.normal(10, 6, shape)]
+    draws += [rng.lognormal(2, 1, shape), rng.lognormal(5, 1, shape), rng.exponential(15, shape)]
+    values = np.hstack(draws).round()
+    table = pd.DataFrame(values).add_prefix("x")
+    np.testing.assert_array_equal(Cohort("toy", np.ones((n_people, 3)), table).scores(), values)
+
+
+def test_people_share_an_id_or_a_scan():
+    fc = np.random.default_rng(0).normal(size=(5, 10))[[0, 1, 2, 3, 2]]
+    assert list(Cohort("toy", fc, pd.DataFrame(index=list("aabcd"))).people) == [0, 0, 1, 2, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_same_scans_equals_comparing_every_pair(seed):
+    rng = np.random.default_rng(seed)
+    fc = rng.normal(size=2016) + rng.normal(size=(600, 2016))
+    copies = rng.choice(600, (8, 2), replace=False)
+    fc[copies[:, 0]] = fc[copies[:, 1]] + rng.uniform(0, 0.4, (8, 1)) * rng.normal(size=(8, 2016))
+    expected = np.argwhere(np.triu(np.corrcoef(fc), 1) > 0.9)
+    assert len(expected) == 8
+    assert sorted(same_scans(fc)) == list(map(tuple, expected))
+
+
+def test_the_command_line_offers_every_option():
+    parser = argparse.ArgumentParser()
+    add_reading_options(parser)
+    assert reading_options(parser.parse_args([])) == {}
+    words = ["--missing", "-9999", "iq=99", "--no-fisher-z", "--n-parcels", "419", "--ids", "a"]
+    expected = ReadOptions(missing=("-9999", "iq=99"), fisher_z=False, n_parcels=419, ids="a")
+    assert ReadOptions(**reading_options(parser.parse_args(words))) == expected
