@@ -1,0 +1,139 @@
+"""The analysis of one phenotype: its tables and its final model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from mmm_lib.analysis.study_model import PhenotypeModel
+from mmm_lib.data.connectivity import count_parcels
+from mmm_lib.evaluation.cross_validation import (
+    COVARIATES,
+    SCORES,
+    corrected_estimate,
+    fitted_together,
+    fold_scores,
+    predict_fold,
+)
+from mmm_lib.evaluation.design import Design, Fold
+from mmm_lib.evaluation.patterns import network_patterns, patterns, scan_weights
+from mmm_lib.models.meta_matching import MetaMatching
+from mmm_lib.models.methods import Views
+from mmm_lib.models.sources import SourceModel
+
+
+@dataclass(frozen=True, eq=False)
+class Scans:
+    """Everything about a study that involves no phenotype, computed once."""
+
+    ids: pd.Index
+    edges: np.ndarray
+    sources: SourceModel | None
+    views: Views
+    source_predictions: np.ndarray | None
+    parcels: Sequence[str] | None
+    networks: Sequence[str] | None
+
+
+def cross_validate(
+    scans: Scans, design: Design, methods: Sequence[str], folds: Sequence[Fold]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The scores of every method in every fold, and every held-out prediction."""
+    outcome = design.phenotype[:, None]
+    fits = [predict_fold(design, scans.views, methods, fold, outcome) for fold in folds]
+    tested = np.concatenate([fold.test for fold in folds])
+    sizes = [len(fold.test) for fold in folds]
+    scores, predictions = [], []
+    for method in methods:
+        fitted = [fit[method] for fit in fits]
+        scores.append(fold_scores(design, folds, fitted).assign(method=method))
+        held_out = [np.hstack(fit)[fold.test] for fit, fold in zip(fitted, folds, strict=True)]
+        baseline, added = np.vstack(held_out).T
+        columns = {
+            "method": method,
+            "id": scans.ids[design.rows[tested]],
+            "group": design.groups[tested],
+            "repeat": np.repeat([fold.repeat for fold in folds], sizes),
+            "fold": np.repeat([fold.number for fold in folds], sizes),
+            "observed": design.phenotype[tested],
+            "predicted": baseline + added,
+            "baseline": baseline,
+        }
+        predictions.append(pd.DataFrame(columns))
+    table = pd.concat(scores, ignore_index=True)
+    return table[["method", *table.columns[:-1]]], pd.concat(predictions, ignore_index=True)
+
+
+def summarize(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """A row a method: each score with its interval."""
+    records = []
+    for method, folds in scores.groupby("method", sort=False):
+        record = {"method": method, "n": design.count(), "n_scans": len(design.rows)}
+        for score in SCORES:
+            mean, low, high, _ = corrected_estimate(folds[score], folds)
+            floor = {"r": -1, "cod": -np.inf}.get(score.removesuffix("_total"), 0)
+            low, high = np.clip([low, high], floor, 1)
+            record |= {score: mean, f"{score}_low": low, f"{score}_high": high}
+        records.append(record)
+    return pd.DataFrame(records)
+
+
+def compare(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Paired differences of each method from every later one, on the same folds."""
+    tables = {m: folds.reset_index() for m, folds in scores.groupby("method", sort=False)}
+    records = []
+    for place, (method, first) in enumerate(tables.items()):
+        for against, second in list(tables.items())[place + 1 :]:
+            suffix = "_total" * (against == COVARIATES)
+            for score in [f"r{suffix}", f"cod{suffix}", *["auc"] * design.two_valued]:
+                estimate = corrected_estimate(first[score] - second[score], first)
+                records.append((method, against, score, *estimate))
+    names = ["method", "against", "score", "difference", "low", "high", "p"]
+    return pd.DataFrame(records, columns=names)
+
+
+def importance(
+    scans: Scans, design: Design, method: str, folds: Sequence[Fold], seed: int
+) -> dict[str, pd.DataFrame]:
+    """Tables for `edges`, for `networks` and `sources` where known, and of their `stability`."""
+    weights = scan_weights(design, scans.views, method, folds, seed)
+    edges = patterns(weights, scans.edges)
+    n_parcels = count_parcels(scans.edges.shape[1])
+    names = np.arange(n_parcels) + 1 if scans.parcels is None else np.array(scans.parcels, object)
+    first, second = np.tril_indices(n_parcels, -1)
+    found = {"edges": (pd.DataFrame({"parcel_a": names[first], "parcel_b": names[second]}), edges)}
+    if scans.networks is not None:
+        found["networks"] = network_patterns(edges, scans.networks)
+    if scans.sources is not None and scans.source_predictions is not None:
+        outputs = pd.DataFrame({"source": scans.sources.feature_names()})
+        found["sources"] = outputs, patterns(weights, scans.source_predictions)
+    tables = {kind: labels.join(fits.table()) for kind, (labels, fits) in found.items()}
+    stability = [{"features": kind, **fits.stability()} for kind, (_, fits) in found.items()]
+    return tables | {"stability": pd.DataFrame(stability)}
+
+
+def final_model(
+    scans: Scans,
+    design: Design,
+    method: str,
+    scores: pd.DataFrame,
+    classes: dict[str, float] | None,
+    seed: int,
+) -> PhenotypeModel:
+    """Fit on everyone. Intervals take the cross-validated error, so they allow for covariates."""
+    covariates = design.covariates.fit(design.phenotype[:, None], design.people)
+    baseline = covariates.predict(design.covariates)[:, 0]
+    left = design.phenotype - baseline
+    estimator = MetaMatching(scans.sources, method=method, random_state=seed)
+    estimator.fit(scans.edges[design.rows], left, groups=fitted_together(design, method))
+    folds = scores[scores["method"] == method]
+    linear = replace(
+        estimator.model_,
+        interval_scale=float(np.average(folds["error"], weights=folds["n_test"]) ** 0.5),
+        interval_dof=design.count() - 1.0,
+    )
+    mean, spread = float(design.phenotype.mean()), float(baseline.std())
+    return PhenotypeModel(
+        design.covariates.levels, covariates, linear, mean, spread, design.count(), classes
+    )

@@ -1,0 +1,225 @@
+"""`analyze`: the one function behind ``mmm analyze`` and the chapter "Your own study"."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+from threadpoolctl import threadpool_limits
+
+from mmm_lib.analysis import phenotype
+from mmm_lib.analysis.designs import check_design, make_design, plan_covariates, plan_folds
+from mmm_lib.analysis.inputs import column_names, labels, open_cohort
+from mmm_lib.analysis.plan import Plan
+from mmm_lib.analysis.record import describe_run
+from mmm_lib.analysis.results import MARKER, Analysis
+from mmm_lib.analysis.study_model import StudyModel, coarse_mean
+from mmm_lib.data import atlas
+from mmm_lib.data.account import some
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.parcel_order import align_to, order_in_data
+from mmm_lib.data.reading.options import ReadOptions
+from mmm_lib.evaluation.cross_validation import COVARIATES
+from mmm_lib.evaluation.design import Design, Fold
+from mmm_lib.evaluation.permutation import family_wise_p, log_arrangements, p_value, permuted_r
+from mmm_lib.models.methods import Views
+from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.splits import seed_of
+from mmm_lib.progress import progress
+from mmm_lib.storage import PathLike, check_output_folder
+
+FIRST_COLUMNS = ["phenotype", "method", "n", "r", "cod", "p", "p_corrected"]
+FEW_ARRANGEMENTS = 100
+SMALL_STUDY = 500
+
+
+def analyze(
+    fc: PathLike | Cohort,
+    phenotypes: PathLike | None = None,
+    target: str | Sequence[str] = (),
+    sources: PathLike | SourceModel | None = None,
+    out: PathLike | None = None,
+    *,
+    random_state: int | None = 0,
+    overwrite: bool = False,
+    **options: Any,
+) -> Analysis:
+    """Cross-validate, test and interpret predictions in one study, and fit a final model.
+
+    Parameters
+    ----------
+    fc, phenotypes : path
+        As for `read_cohort`; or a Cohort alone.
+    target : str or list of str
+        The columns to predict.
+    sources : path or SourceModel, optional
+        Without source models, only the baselines run.
+    out : path, optional
+        A new folder for the tables, figures, report and model.
+    random_state : int
+    overwrite : bool
+        Replace earlier results in `out`.
+    **options
+        ``covariates``, ``categorical``, ``groups``, ``site``, ``leave_site_out``, ``where``,
+        ``method``, ``folds``, ``repeats``, ``permutations`` and ``simulated``, as on the command
+        line; and the options of `read_cohort`.
+
+    Returns
+    -------
+    Analysis
+        Print it for the findings; its `summary` has a row for each phenotype and method.
+    """
+    reading = {name: options.pop(name) for name in ReadOptions.model_fields if name in options}
+    plan, seed = _checked_plan(options, sources is not None), seed_of(random_state)
+    if out is not None:
+        check_output_folder(Path(out).expanduser(), overwrite=overwrite, marker=MARKER)
+    if sources is not None and not isinstance(sources, SourceModel):
+        sources = SourceModel.load(Path(sources).expanduser())
+    cohort = open_cohort(fc, phenotypes, plan.where, **reading)
+    if plan.simulated:
+        cohort = replace(cohort, simulated=True)
+
+    names = column_names(cohort, [target] if isinstance(target, str) else target)
+    if not names:
+        raise ValueError("Expected a column to predict; got none. Name one with --target.")
+    values, covariates = cohort.scores(names), plan_covariates(cohort, plan)
+    designs, folds = {}, {}
+    for name in names:
+        design = make_design(cohort, values[name].to_numpy(), covariates, plan.groups, plan.site)
+        check_design(name, design, plan, cohort.phenotypes.index)
+        designs[name] = design
+        folds[name] = plan_folds(name, design, plan, seed, stratify=design.two_valued)
+
+    default = ["krr"] if sources is None else ["bayesian", "multilayer", "krr"]
+    methods = list(dict.fromkeys([plan.method or default[0], *default]))
+    scans, checks = _prepare(cohort, sources, methods)
+    methods += [COVARIATES] * bool(covariates.shape[1])
+    notes = checks + [n for name in names for n in _notes(name, designs[name], folds[name], cohort)]
+
+    tables: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
+    statistics, models = {}, {}
+    # Threads only slow down the many small products of a small study.
+    with threadpool_limits(1 if len(cohort) < SMALL_STUDY else None, user_api="blas"):
+        for name in progress(names, "Phenotypes"):
+            design = designs[name]
+            scores, predictions = phenotype.cross_validate(scans, design, methods, folds[name])
+            found = phenotype.importance(scans, design, methods[0], folds[name], seed) | {
+                "folds": scores.drop(columns="error"),
+                "predictions": predictions,
+                "summary": phenotype.summarize(scores, design),
+                "comparisons": phenotype.compare(scores, design),
+            }
+            for kind, table in found.items():
+                tables[kind][str(name)] = table
+            if plan.permutations:
+                # Folds stratified on the true labels would favour them over permuted ones.
+                blind = plan_folds(name, design, plan, seed, stratify=False)
+                tested = permuted_r(design, scans.views, methods, blind, plan.permutations, seed)
+                statistics[str(name)] = tested
+            classes = _classes(cohort.column(name), design)
+            model = phenotype.final_model(scans, design, methods[0], scores, classes, seed)
+            models[str(name)] = model
+
+    joined = {
+        kind: pd.concat(parts, names=["phenotype"]).reset_index(0).reset_index(drop=True)
+        for kind, parts in tables.items()
+    }
+    invented_names = sources is not None and sources.simulated and not cohort.simulated
+    study_model = StudyModel(
+        models,
+        sources,
+        cohort.column(plan.site).name if plan.site else None,
+        cohort.n_parcels,
+        None
+        if scans.parcels is None or (invented_names and cohort.parcels is None)
+        else tuple(scans.parcels),
+        coarse_mean(scans.edges),
+        cohort.simulated,
+    )
+    analysis = Analysis(
+        plan=plan,
+        summary=_with_p(joined.pop("summary"), statistics),
+        comparisons=joined.pop("comparisons"),
+        folds=joined.pop("folds"),
+        predictions=joined.pop("predictions"),
+        importance=joined,
+        permuted_r={name: tested[methods[0]] for name, tested in statistics.items()},
+        model=study_model,
+        notes=notes,
+        record=describe_run(cohort, sources, [*models], plan, reading, seed),
+        account=cohort.account,
+    )
+    if out is not None:
+        analysis.save(out, overwrite=overwrite)
+    return analysis
+
+
+def _checked_plan(options: dict[str, Any], has_sources: bool) -> Plan:
+    try:
+        plan = Plan(**options)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(
+            f"Cannot use the option {first['loc'][0]}={first['input']!r}: {first['msg']}. "
+            "`mmm analyze --help` lists the options."
+        ) from None
+    if plan.leave_site_out and not plan.site:
+        raise ValueError("--leave-site-out needs the column of sites. Name it with --site.")
+    if not has_sources and plan.method not in (None, "krr"):
+        raise ValueError(f"The method {plan.method!r} needs source models. Give --sources.")
+    return plan
+
+
+def _prepare(
+    cohort: Cohort, sources: SourceModel | None, methods: Sequence[str]
+) -> tuple[phenotype.Scans, list[str]]:
+    edges, parcels, predictions, checks = cohort.fc, cohort.parcels, None, []
+    if sources is not None:
+        edges, checks = align_to(cohort, sources)
+        parcels, predictions = sources.parcels or parcels, sources.predict_aligned(edges)
+    networks = atlas.networks_of(parcels, cohort.n_parcels)
+    if parcels is None and cohort.n_parcels in (atlas.N_CORTICAL, atlas.N_PARCELS):
+        order = order_in_data(edges)
+        if order is not None:
+            networks = [network for _, network, _ in atlas.layout(order)]
+            networks += ["Subcortical"] * (cohort.n_parcels - atlas.N_CORTICAL)
+            checks.append(
+                f"Networks are those of Schaefer's {order}-network order, as the data show."
+            )
+    views = Views.of(edges, sources, methods)
+    ids = cohort.phenotypes.index
+    return phenotype.Scans(ids, edges, sources, views, predictions, parcels, networks), checks
+
+
+def _notes(name: str, design: Design, folds: Sequence[Fold], cohort: Cohort) -> list[str]:
+    ids, notes = cohort.phenotypes.index, []
+    if len(lacking := ids.delete(design.rows)):
+        notes.append(f"left out {len(lacking)} scans that lack it or a covariate: {some(lacking)}")
+    tested = np.concatenate([fold.test for fold in folds])
+    if len(untested := ids[np.delete(design.rows, tested)]):
+        notes.append(f"sites too small to score were only trained on: {some(untested)}")
+    if log_arrangements(design) < math.log(FEW_ARRANGEMENTS):
+        notes.append("so few groups match in size and site that p cannot be small")
+    return [f"{name}: {note}." for note in notes]
+
+
+def _classes(cells: pd.Series, design: Design) -> dict[str, float] | None:
+    if not design.two_valued:
+        return None
+    numbers, first = np.unique(design.phenotype, return_index=True)
+    return dict(zip(labels(cells).iloc[design.rows[first]], numbers.tolist(), strict=True))
+
+
+def _with_p(summary: pd.DataFrame, statistics: dict[str, dict[str, np.ndarray]]) -> pd.DataFrame:
+    summary = summary.assign(p=np.nan, p_corrected=np.nan)
+    for method in summary["method"].unique() if statistics else []:
+        rows = np.array([tested[method] for tested in statistics.values()])
+        chosen = summary["method"] == method
+        summary.loc[chosen, "p"] = [p_value(row) for row in rows]
+        summary.loc[chosen, "p_corrected"] = family_wise_p(rows)
+    return summary[[*FIRST_COLUMNS, *summary.columns.drop(FIRST_COLUMNS)]]

@@ -1,0 +1,85 @@
+"""``mmm analyze`` and ``mmm predict``."""
+
+import argparse
+from typing import Any, get_args
+
+from mmm_lib.analysis.plan import Method, Plan
+from mmm_lib.cli._reading import add_reading_options, reading_options
+
+_SEVERAL: dict[str, Any] = {"metavar": "COLUMN", "action": "extend", "nargs": "+"}
+_FORMS: dict[str, dict[str, Any]] = {
+    "covariates": _SEVERAL,
+    "categorical": _SEVERAL,
+    "groups": {"metavar": "COLUMN"},
+    "site": {"metavar": "COLUMN"},
+    "leave_site_out": {"action": "store_true"},
+    "where": {"metavar": "COLUMN=A,B", "action": "append"},
+    "method": {"choices": get_args(Method)},
+    "simulated": {"action": "store_true"},
+}
+_FC = "connectivity or time series: a stack, a folder or a quoted glob"
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    summary = "cross-validate, test and interpret predictions in your own study"
+    parser = commands.add_parser("analyze", help=summary, description=summary)
+    parser.add_argument("--fc", required=True, metavar="PATH", help=_FC)
+    parser.add_argument("--phenotypes", metavar="FILE", help="a CSV, TSV or xlsx table")
+    parser.add_argument("--target", required=True, help="the columns to predict", **_SEVERAL)
+    parser.add_argument("--sources", metavar="DIR", help="source models; else, baselines only")
+    parser.add_argument("--out", required=True, metavar="DIR", help="a folder for the results")
+    for name, field in Plan.model_fields.items():
+        form = _FORMS.get(name, {"type": int, "metavar": "N"})
+        parser.add_argument(f"--{name.replace('_', '-')}", help=field.description, **form)
+    _add_shared(parser)
+    parser.set_defaults(run=_analyze)
+
+    summary = "apply the model of an analysis to new people"
+    parser = commands.add_parser("predict", help=summary, description=summary)
+    parser.add_argument("model", metavar="MODEL", help="the model/ folder of an analysis")
+    parser.add_argument("--fc", required=True, metavar="PATH", help=_FC)
+    parser.add_argument(
+        "--phenotypes", metavar="FILE", help="a table of covariates, and of scores to test against"
+    )
+    parser.add_argument("--out", required=True, metavar="FILE", help="a .tsv or .csv file to write")
+    parser.add_argument(
+        "--coverage", type=float, default=0.9, metavar="SHARE", help="of the intervals (0.9)"
+    )
+    parser.add_argument("--where", help=Plan.model_fields["where"].description, **_FORMS["where"])
+    parser.add_argument("--groups", metavar="COLUMN", help="families, for the test of the scores")
+    _add_shared(parser)
+    parser.set_defaults(run=_predict)
+
+
+def _add_shared(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of random choices (0)")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    add_reading_options(parser)
+
+
+def _shared(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name) for name in ("fc", "phenotypes", "out", "overwrite")}
+    return given | {"random_state": arguments.seed} | reading_options(arguments)
+
+
+def _analyze(arguments: argparse.Namespace) -> None:
+    from mmm_lib.analysis.workflow import analyze
+
+    given = {name: getattr(arguments, name) for name in ("target", "sources", *Plan.model_fields)}
+    options = {name: value for name, value in given.items() if value is not None}
+    print(analyze(**options, **_shared(arguments)))
+    print(f"\nWrote the tables, figures, report and model to {arguments.out}")
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    from mmm_lib.analysis.prediction import predict
+
+    result = predict(
+        arguments.model,
+        coverage=arguments.coverage,
+        where=arguments.where or (),
+        groups=arguments.groups,
+        **_shared(arguments),
+    )
+    print(result)
+    print(f"\nWrote {arguments.out}" + ", and its scores beside it" * (not result.scores.empty))
