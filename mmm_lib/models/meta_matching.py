@@ -1,14 +1,18 @@
 """Adapt source models to one phenotype of a small study, as a scikit-learn estimator."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.data.connectivity import as_edges, normalize
+from mmm_lib.data.connectivity import normalize, vectorize
+from mmm_lib.data.parcel_order import order_by_name, reorder_parcels
+from mmm_lib.data.people import join_groups
 from mmm_lib.models.devices import resolve_device
 from mmm_lib.models.linear_model import LinearModel
 from mmm_lib.models.methods import (
@@ -56,31 +60,30 @@ class MetaMatching(RegressorMixin, BaseEstimator):
         self.random_state = random_state
         self.device = device
 
-    def _edges(self, fc: ArrayLike | Cohort) -> np.ndarray:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.regressor_tags.poor_score = True  # each row's mean and scale are ignored
+        return tags
+
+    def _edges(self, fc: Any) -> np.ndarray:
+        """FC as (n_people, n_edges), in the parcel order of the sources or else of the fit."""
         if self.sources is not None:
             return self.sources.align(fc)
-        return fc.fc if isinstance(fc, Cohort) else as_edges(fc)
+        if not isinstance(fc, Cohort):
+            fc = fc if hasattr(fc, "ndim") else np.asarray(fc)
+            return check_array(vectorize(fc) if fc.ndim == 3 else fc, ensure_all_finite="allow-nan")
+        names = _parcel_names(fc)
+        if names is None or self.parcels_ is None or names == self.parcels_:
+            return fc.fc
+        return reorder_parcels(fc.fc, order_by_name(names, self.parcels_))
 
     def fit(self, X: ArrayLike | Cohort, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit on FC and y of shape (n_people,). Rows with equal `groups` are one person."""
         check_methods([self.method], self.sources)
+        self.parcels_ = _parcel_names(X)
         edges = self._edges(X)
-        values = np.asarray(y, dtype=float)
-        if groups is None:
-            groups = X.people if isinstance(X, Cohort) else np.arange(len(edges))
-        people = np.unique(np.asarray(groups), return_inverse=True)[1]
-        if values.shape != (len(edges),) or people.shape != values.shape:
-            raise ValueError(
-                f"Expected y and groups of shape ({len(edges)},), one value a person; got "
-                f"{values.shape} and {people.shape}. Fit one phenotype at a time."
-            )
-        if not np.isfinite(values).all():
-            raise ValueError("Expected y without NaN or infinity. Leave out people who lack it.")
-        if people.max() + 1 < MIN_PEOPLE:
-            raise ValueError(f"Expected at least {MIN_PEOPLE} people; got {people.max() + 1}.")
-        if np.ptp(values) == 0:
-            raise ValueError(f"Expected y to vary; every value is {values[0]:g}.")
-
+        values, people = _checked_targets(X, len(edges), y, groups)
         sample = Sample(np.arange(len(edges)), values[:, None], people, seed_of(self.random_state))
         self.n_features_in_ = edges.shape[1]
         if self.method == "transfer":
@@ -119,8 +122,8 @@ class MetaMatching(RegressorMixin, BaseEstimator):
         edges = self._edges(X)
         if edges.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"The model expects {self.n_features_in_} edges; fc has {edges.shape[1]}. "
-                "Compute FC with the atlas that it was fitted on."
+                f"X has {edges.shape[1]} features, but MetaMatching is expecting "
+                f"{self.n_features_in_} features as input. Compute FC with the atlas of the fit."
             )
         if self.method == "transfer":
             return self.network_(normalize(edges))[:, 0]
@@ -135,3 +138,37 @@ class MetaMatching(RegressorMixin, BaseEstimator):
             )
         half_width = self.model_.half_width(coverage)
         return self.predict(X)[:, None] + [-half_width, half_width]
+
+
+def _parcel_names(fc: ArrayLike | Cohort) -> tuple[str, ...] | None:
+    return tuple(fc.parcels) if isinstance(fc, Cohort) and fc.parcels is not None else None
+
+
+def _checked_targets(
+    fc: ArrayLike | Cohort, n_rows: int, y: ArrayLike, groups: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The phenotype as floats, and whose each row is."""
+    values = column_or_1d(y, dtype=np.float64, warn=True)
+    labels = np.arange(n_rows) if groups is None else np.asarray(groups)
+    if values.shape != (n_rows,) or labels.shape != (n_rows,):
+        raise ValueError(
+            f"Expected y and groups of shape ({n_rows},), one value a row of fc; got "
+            f"{values.shape} and {labels.shape}. Select the same people in each."
+        )
+    if isinstance(fc, Cohort) and isinstance(y, pd.Series):
+        ids = fc.phenotypes.index
+        if not y.index.equals(ids) and y.index.isin(ids).any():
+            raise ValueError(
+                "Expected y to list the cohort's people in the cohort's order; its IDs differ. "
+                "Pass y.loc[cohort.phenotypes.index], or y.to_numpy() to match by position."
+            )
+    if not np.isfinite(values).all():
+        raise ValueError("Expected y without NaN or infinity. Leave out people who lack it.")
+    people = join_groups([labels, fc.people] if isinstance(fc, Cohort) else [labels])
+    if people.max() + 1 < MIN_PEOPLE:
+        raise ValueError(
+            f"Expected at least {MIN_PEOPLE} people; got {people.max() + 1} (n_samples={n_rows})."
+        )
+    if np.ptp(values) == 0:
+        raise ValueError(f"Expected y to vary; every value is {values[0]:g}.")
+    return values, people
