@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 MIN_TIME_POINTS = 10
 BLOCK_VALUES = 2**24
+CACHED_VALUES = 2**17  # what stays in a processor's cache through several passes
 
 
 def connectivity(time_series: ArrayLike) -> np.ndarray:
@@ -116,7 +117,10 @@ def normalize(rows: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
 
 def read_normalized(fc: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
     """Some rows of FC, normalised, in float32, keeping no page of a mapped file in memory."""
-    block = normalize(fc[rows], np.float32)
+    positions = np.arange(*rows.indices(len(fc))) if isinstance(rows, slice) else rows
+    block = np.empty((len(positions), fc.shape[1]), np.float32)
+    for part in row_blocks(block, CACHED_VALUES):
+        block[part] = normalize(fc[positions[part]], np.float32)
     release_pages(fc)
     return block
 

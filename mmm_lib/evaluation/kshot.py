@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.evaluation.draws import Draw, check_k, make_draws
 from mmm_lib.evaluation.metrics import cod, pearson_r
-from mmm_lib.models.devices import resolve_device
+from mmm_lib.models.devices import one_torch_thread, resolve_device
 from mmm_lib.models.methods import PAPER_METHODS, Views, check_methods, fit_and_predict
 from mmm_lib.models.sources import SourceModel
 from mmm_lib.models.splits import seed_of
@@ -105,10 +105,7 @@ def _run_draws(
     with ExitStack() as limits:
         # One thread wherever a task runs, so that rounding does not depend on the workers.
         if "transfer" in methods:
-            import torch
-
-            limits.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
+            limits.enter_context(one_torch_thread())
         limits.enter_context(threadpool_limits(1, user_api="blas"))
         for index, method in enumerate(methods):
             fitted = fit_and_predict(method, views, samples, device)

@@ -1,5 +1,8 @@
 """Where heavy arithmetic runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 
@@ -18,6 +21,19 @@ def resolve_device(device: str = "auto") -> str:
             "'auto' works on any machine."
         )
     return device
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Keep torch's idle threads from competing with NumPy's, or with other workers."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def inner_products(left: np.ndarray, right: np.ndarray, device: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import torch
 from torch import nn
 
 from mmm_lib.data.connectivity import read_normalized
+from mmm_lib.models.devices import one_torch_thread
 from mmm_lib.models.network_settings import Hyperparameters
 from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
 from mmm_lib.progress import progress
@@ -78,12 +80,39 @@ def to_weights(network: nn.Sequential) -> NetworkWeights:
     return NetworkWeights(tuple(blocks), linears[-1])
 
 
+class InputLayer:
+    """The first linear layer, which holds nearly all weights, with its gradient done by hand.
+
+    Autograd would allocate that gradient anew at every step. Here one buffer is reused, and on a
+    CPU the two products go to NumPy, whose BLAS is as fast on AMD processors as on Intel's.
+    """
+
+    def __init__(self, layer: Any) -> None:
+        self.weight, self.bias = layer.weight.detach(), layer.bias.detach()
+        layer.weight.grad = self.weight_gradient = torch.zeros_like(self.weight)
+        layer.bias.grad = self.bias_gradient = torch.zeros_like(self.bias)
+
+    def __call__(self, batch: np.ndarray) -> torch.Tensor:
+        if self.weight.is_cpu:
+            return torch.from_numpy(batch @ self.weight.numpy().T) + self.bias
+        return torch.from_numpy(batch).to(self.weight.device) @ self.weight.T + self.bias
+
+    def set_gradient(self, batch: np.ndarray, of_outputs: Any) -> None:
+        torch.sum(of_outputs, dim=0, out=self.bias_gradient)
+        if self.weight.is_cpu:
+            np.matmul(of_outputs.numpy().T, batch, out=self.weight_gradient.numpy())
+        else:
+            inputs = torch.from_numpy(batch).to(self.weight.device)
+            torch.mm(of_outputs.T, inputs, out=self.weight_gradient)
+
+
 class _Trainer:
     def __init__(self, data: TrainingData, settings: Hyperparameters, seed: int, device: str):
         self.data, self.settings, self.seed, self.device = data, settings, seed, device
         torch.manual_seed(seed)
         self.network = build_network(data.fc.shape[1], data.phenotypes.shape[1], settings)
         self.network.to(device)
+        self.input_layer, self.inner = InputLayer(self.network[0]), self.network[1:]
         self.phenotypes = torch.tensor(data.phenotypes, dtype=torch.float32, device=device)
         self.optimizer = torch.optim.SGD(
             self.network.parameters(),
@@ -108,9 +137,10 @@ class _Trainer:
             rows = np.sort(order[start : start + self.settings.batch_size])
             batch = read_normalized(self.data.fc, rows)
             drop_edges(batch, self.settings.dropout, rng)
-            predictions = self.network(torch.from_numpy(batch).to(self.device))
-            self.optimizer.zero_grad()
-            masked_loss(predictions, self.phenotypes[rows]).backward()
+            self.inner.zero_grad()
+            first = self.input_layer(batch).requires_grad_()
+            masked_loss(self.inner(first), self.phenotypes[rows]).backward()
+            self.input_layer.set_gradient(batch, first.grad)
             self.optimizer.step()
 
     @torch.no_grad()
@@ -119,8 +149,8 @@ class _Trainer:
         self.network.eval()
         held_out = np.flatnonzero(self.data.validation)
         batches = np.array_split(held_out, len(held_out) // 512 + 1)
-        inputs = (torch.from_numpy(read_normalized(self.data.fc, rows)) for rows in batches)
-        predictions = torch.cat([self.network(batch.to(self.device)) for batch in inputs])
+        inputs = (read_normalized(self.data.fc, rows) for rows in batches)
+        predictions = torch.cat([self.inner(self.input_layer(batch)) for batch in inputs])
         truth = self.phenotypes[held_out]
         if not predictions.isfinite().all():
             return -np.inf
@@ -173,7 +203,8 @@ def train_network(
     With `checkpoint`, each epoch is saved to that file, and training goes on from it.
     Raises `FloatingPointError` if the first epoch diverges.
     """
-    with torch.random.fork_rng(devices=[] if device == "cpu" else [torch.device(device)]):
+    gpus = [] if device == "cpu" else [torch.device(device)]
+    with torch.random.fork_rng(gpus), one_torch_thread(), np.errstate(all="ignore"):
         trainer = _Trainer(data, settings, seed, device)
         if checkpoint is not None and checkpoint.exists():
             trainer.resume(checkpoint)

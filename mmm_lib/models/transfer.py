@@ -2,8 +2,8 @@
 
 The frozen layers give each person fixed activations X. An SGD step changes the next layer's
 weights by ``X[batch].T @ gradient``, so it changes its outputs ``X @ W`` by
-``(X @ X[batch].T) @ gradient``. We train those outputs directly. That is the same computation with
-no forward product, and all phenotypes, rates and folds advance in one batched product.
+``(X @ X[batch].T) @ gradient``. With few people we train those outputs directly, which needs no
+forward product; with many, the weights. Either way all phenotypes, rates and folds advance together.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ PATIENCE = 5
 MOMENTUM = 0.9
 WEIGHT_DECAY = 1e-5
 BATCH_SIZE = 32
-CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**27}
+CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**27}
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +133,16 @@ def _with_ones(activations: np.ndarray) -> np.ndarray:
     return np.column_stack([activations, np.ones(len(activations))]).astype(np.float32)
 
 
+def _product(
+    left: torch.Tensor, right: torch.Tensor, out: torch.Tensor | None = None
+) -> torch.Tensor:
+    # On AMD processors NumPy's BLAS is up to three times as fast as torch's.
+    if not left.is_cpu:
+        return torch.bmm(left, right, out=out)
+    buffer = None if out is None else out.numpy()
+    return torch.from_numpy(np.matmul(left.numpy(), right.numpy(), out=buffer))
+
+
 def _train(
     block: HiddenBlock, fits: Sequence[_Fit], device: str, keep_weights: bool
 ) -> list[tuple[np.ndarray, ...]]:
@@ -142,11 +152,14 @@ def _train(
         alike.setdefault(fit.shape, []).append(fit)
     results: dict[_Fit, tuple[np.ndarray, ...]] = {}
     for (n_people, n_columns, _), group in alike.items():
-        rows = n_people + keep_weights * len(block.linear.weight)
+        n_inputs = len(block.linear.weight) + 1
+        rows = n_people + keep_weights * n_inputs
+        weights_only = rows > 2 * n_inputs  # fewer rows, at the price of a forward product
+        rows = n_inputs if weights_only else rows
         size = max(1, CHUNK_VALUES[device.split(":")[0]] // (rows * n_columns * len(block.scale)))
         for chunk in (group[start : start + size] for start in range(0, len(group), size)):
             with torch.inference_mode():
-                kept = _Batch(block, chunk, device, keep_weights).best_epochs()
+                kept = _Batch(block, chunk, device, keep_weights, weights_only).best_epochs()
             arrays = [part.cpu().numpy() for part in kept]
             results |= {fit: tuple(part[i] for part in arrays) for i, fit in enumerate(chunk)}
     return [results[fit] for fit in fits]
@@ -155,15 +168,22 @@ def _train(
 class _Batch:
     """SGD with momentum on tensors of shape (fits, rows, hidden units, columns).
 
-    The rows are a fit's people, training people first. To recover the weights, the rows of an
-    identity matrix follow them, since its outputs are the weights.
+    The rows are a fit's people, training people first; or an identity matrix, whose outputs are the
+    weights; or both.
     """
 
-    def __init__(self, block: HiddenBlock, fits: Sequence[_Fit], device: str, keep_weights: bool):
+    def __init__(
+        self,
+        block: HiddenBlock,
+        fits: Sequence[_Fit],
+        device: str,
+        keep_weights: bool,
+        weights_only: bool,
+    ) -> None:
         def tensor(values: object) -> torch.Tensor:
             return torch.tensor(np.asarray(values), dtype=torch.float32, device=device)
 
-        self.keep_weights = keep_weights
+        self.keep_weights, self.weights_only = keep_weights, weights_only
         self.n_people, _, n_steps = fits[0].shape
         counts = [fit.schedule.epochs.shape[1] for fit in fits]
         self.judged = slice(min(counts), self.n_people)
@@ -182,11 +202,11 @@ class _Batch:
             inputs.append(_with_ones(fit.problem.activations[order]))
             phenotypes.append(fit.columns(fit.problem.phenotypes[order]))
 
-        people = rows = tensor(inputs)
-        if keep_weights:
-            identity = torch.eye(people.shape[2], device=device).expand(len(fits), -1, -1)
-            rows = torch.cat([people, identity], dim=1)
-        self.kernel = (people @ rows.mT).flatten(0, 1)
+        self.inputs = rows = tensor(inputs)
+        if keep_weights or weights_only:
+            identity = torch.eye(rows.shape[2], device=device).expand(len(fits), -1, -1)
+            rows = identity if weights_only else torch.cat([rows, identity], dim=1)
+        self.kernel = (self.inputs @ rows.mT).flatten(0, 1)
         self.phenotypes = tensor(phenotypes)
         self.rates = tensor([fit.rates for fit in fits])[:, None]
         start = rows @ tensor(np.vstack([block.linear.weight, block.linear.bias]))
@@ -198,6 +218,11 @@ class _Batch:
         self.steps = [slice(i * BATCH_SIZE, (i + 1) * BATCH_SIZE) for i in range(n_steps)]
         self.batches = torch.tensor(batches, device=device)
         self.shares = tensor(shares)[..., None] * self.rates
+
+    def _forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return (
+            _product(inputs, self.outputs.flatten(2)).unflatten(2, self.outputs.shape[2:]).relu_()
+        )
 
     def _errors(self, hidden: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
         slopes, bias = self.heads[:, :-1], self.heads[:, -1:]
@@ -211,6 +236,7 @@ class _Batch:
         decay = WEIGHT_DECAY * self.rates
         wide_decay = decay.repeat(1, 1, n_hidden)
         flat_outputs, flat_velocity = self.outputs.flatten(2), velocity.flatten(2)
+        gradient = torch.empty_like(flat_outputs)
         fit = torch.arange(n_fits, device=self.outputs.device)[:, None]
 
         def take(values: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
@@ -219,15 +245,21 @@ class _Batch:
         for batches in self.batches:
             for step in self.steps:
                 among_people = batches[:, step] + fit * self.n_people
-                hidden = take(self.outputs.flatten(0, 1), batches[:, step] + fit * n_rows).relu_()
+                kernel = take(self.kernel, among_people)
+                if self.weights_only:
+                    hidden = self._forward(kernel)
+                else:
+                    hidden = take(
+                        self.outputs.flatten(0, 1), batches[:, step] + fit * n_rows
+                    ).relu_()
                 truth = take(self.phenotypes.view(-1, n_columns), among_people)
                 pull = self._errors(hidden, truth) * self.shares[:, step]
                 total = pull.sum(1, keepdim=True)
                 slopes = (hidden * pull[:, :, None]).sum(1) * self.scale + total * self.shift
                 hidden.sign_().mul_(pull[:, :, None])
                 hidden.mul_((self.heads[:, :-1] * self.scale)[:, None])
-                kernel = take(self.kernel, among_people).mT
-                flat_velocity.baddbmm_(kernel, hidden.flatten(2), beta=MOMENTUM)
+                _product(kernel.mT, hidden.flatten(2), out=gradient)
+                torch.add(gradient, flat_velocity, alpha=MOMENTUM, out=flat_velocity)
                 flat_outputs.sub_(flat_velocity.addcmul_(flat_outputs, wide_decay))
                 head_velocity.mul_(MOMENTUM).add_(torch.cat([slopes, total], dim=1))
                 self.heads.sub_(head_velocity.addcmul_(self.heads, decay))
@@ -237,10 +269,13 @@ class _Batch:
         """At each column's best epoch: its weights and last layer, or else its held-out error."""
         lowest = torch.full_like(self.rates[:, 0], torch.inf)
         waited = torch.zeros_like(lowest)
-        layers = [self.outputs[:, self.n_people :], self.heads]
+        layers = [self.outputs[:, -self.inputs.shape[2] :], self.heads]
         kept = [part.clone() for part in (layers if self.keep_weights else [lowest])]
         for _ in self._epochs():
-            hidden = self.outputs[:, self.judged].relu()
+            if self.weights_only:
+                hidden = self._forward(self.inputs[:, self.judged])
+            else:
+                hidden = self.outputs[:, self.judged].relu()
             squares = self._errors(hidden, self.phenotypes[:, self.judged]).square_()
             validation, held_out = (squares * self.roles).sum(2)
             better = (validation < lowest) & (waited < PATIENCE)

@@ -46,6 +46,19 @@ def test_plain_arrays_equal_the_torch_network():
     np.testing.assert_allclose(network.to_weights(model)(inputs.numpy()), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("is_cpu", [True, False], ids=["numpy", "as on a GPU"])
+def test_the_input_layers_gradient_equals_autograds(monkeypatch, is_cpu):
+    layer, batch, pull = torch.nn.Linear(21, 5), torch.randn(9, 21), torch.randn(9, 5)
+    expected = layer(batch)
+    gradients = torch.autograd.grad(expected, [layer.weight, layer.bias], pull)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", is_cpu)
+    ours = network.InputLayer(layer)
+    ours.set_gradient(batch.numpy(), pull)
+    results = (ours(batch.numpy()), layer.weight.grad, layer.bias.grad)
+    monkeypatch.undo()
+    torch.testing.assert_close(results, (expected, *gradients))
+
+
 def test_it_learns_stops_early_and_returns_the_best_epoch(data):
     weights, history = train_network(data, SMALL, max_epochs=100, patience=3)
     assert max(history) > 0.25 and len(history) == np.argmax(history) + 4 < 100

@@ -11,23 +11,26 @@ def random_block(rng, n_inputs=12, n_hidden=8):
     def normal(*shape):
         return rng.normal(size=shape).astype(np.float32)
 
-    linear = Linear(0.4 * normal(n_inputs, n_hidden), normal(n_hidden))
+    linear = Linear(normal(n_inputs, n_hidden) / n_inputs**0.5, normal(n_hidden))
     return HiddenBlock(linear, 1 + 0.5 * normal(n_hidden), normal(n_hidden))
 
 
 def random_problem(block, k, rng, copies=False):
     people = rng.integers(k, size=k) if copies else np.arange(k)
-    activations = rng.normal(size=(k, 12))[people]
+    activations = rng.normal(size=(k, len(block.linear.weight)))[people]
     y = activations[:, :2] + rng.normal(size=(k, 2))[people]
     return transfer.Problem.draw(block, activations, y, people, shuffled_folds(people, rng), rng)
 
 
-@pytest.mark.parametrize(("k", "copies"), [(10, False), (53, True), (110, False)])
-def test_batched_equals_a_plain_torch_loop(k, copies):
+@pytest.mark.parametrize(
+    ("k", "copies", "n_inputs"),
+    [(10, False, 12), (10, False, 40), (53, True, 120), (110, False, 12)],
+)
+def test_batched_equals_a_plain_torch_loop(k, copies, n_inputs):
     rng = np.random.default_rng(k)
-    block = random_block(rng)
+    block = random_block(rng, n_inputs)
     problems = [random_problem(block, k, rng, copies) for _ in range(2)]
-    new = rng.normal(size=(20, 12))
+    new = rng.normal(size=(20, n_inputs))
     for problem, tuned in zip(problems, transfer.fine_tune(block, problems), strict=True):
         assert np.abs(tuned.weights[:-1, :, 0] - block.linear.weight).max() > 1e-5
         for column in range(2):
