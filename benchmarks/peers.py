@@ -1,0 +1,175 @@
+"""Our solvers against scikit-learn, himalaya and plain torch, on the same work and in one run."""
+
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from himalaya.kernel_ridge import KernelRidgeCV
+from himalaya.scoring import r2_score
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
+
+import mmm_lib as mmm
+from benchmarks.measuring import timed
+from benchmarks.plain_transfer import plain_fine_tune
+from mmm_lib.data.simulator import Population
+from mmm_lib.evaluation.draws import make_draws
+from mmm_lib.evaluation.kshot import PAPER_KS
+from mmm_lib.models.devices import one_torch_thread
+from mmm_lib.models.methods import Views
+from mmm_lib.models.ridge_solver import STACKER_GRID, WIDE_GRID, solve_kernel_ridge
+from mmm_lib.models.source_ridge import fit_source_ridge
+from mmm_lib.models.splits import validation_mask
+from mmm_lib.models.transfer import Problem, fine_tune
+
+Timing = tuple[np.ndarray, float]
+
+
+def _row(work: str, peer: str, floor: float, ours: Timing, theirs: Timing, atol: float) -> dict:
+    """Both sides give predictions with a row a fit. A near tie may go to another lambda or rate."""
+    agreeing = np.mean(np.abs(ours[0] - theirs[0]).max(axis=1) <= atol)
+    ratio = theirs[1] / ours[1]
+    return {
+        "work": work,
+        "against": peer,
+        "ours_s": ours[1],
+        "theirs_s": theirs[1],
+        "ratio": ratio,
+        "at_least": floor,
+        "atol": atol,
+        "agreeing": agreeing,
+        "holds": ratio >= floor and agreeing >= 0.99,
+    }
+
+
+def stacking(run: mmm.Run) -> list[dict]:
+    """One draw at each K. Each side fits 35 phenotypes and predicts the whole cohort."""
+    target = run.targets["HCP-YA"]
+    scores = target.scores()
+    unit = mmm.normalize(run.sources.transform(target))
+    kernel = unit @ unit.T
+    samples = [make_draws(scores, k, 1, 0)[0].sample(scores.to_numpy()) for k in PAPER_KS]
+    cases = [(sample.rows, sample.z_scores()[0], sample.folds()) for sample in samples]
+
+    def splits(rows: np.ndarray, folds: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(np.delete(np.arange(len(rows)), fold), fold) for fold in folds]
+
+    def ours(precomputed: bool) -> np.ndarray:
+        predictions = []
+        for rows, y, folds in cases:
+            if precomputed:
+                towards = kernel[rows]
+                dual = solve_kernel_ridge(towards[:, rows], y, STACKER_GRID, folds).dual
+                predictions.append(dual.T @ towards)
+            else:
+                x = unit[rows]
+                dual = solve_kernel_ridge(x @ x.T, y, STACKER_GRID, folds).dual
+                predictions.append(np.linalg.multi_dot([dual.T, x, unit.T]))
+        return np.vstack(predictions)
+
+    def grid_search() -> np.ndarray:
+        return np.array(
+            [
+                GridSearchCV(KernelRidge(), {"alpha": STACKER_GRID}, cv=splits(rows, folds))
+                .fit(unit[rows], column)
+                .predict(unit)
+                for rows, y, folds in cases
+                for column in y.T
+            ]
+        )
+
+    def himalaya() -> np.ndarray:
+        predictions = []
+        for rows, y, folds in cases:
+            options = {"cv": splits(rows, folds), "solver_params": {"score_func": r2_score}}
+            model = KernelRidgeCV(STACKER_GRID, kernel="precomputed", warn=False, **options)
+            towards = kernel[rows]
+            predictions.append(model.fit(towards[:, rows], y).predict(towards.T).T)
+        return np.vstack(predictions)
+
+    work = "K-shot stacking"
+    with threadpool_limits(1):
+        from_features, from_kernel = (timed(partial(ours, p), 20) for p in (False, True))
+        return [
+            _row(work, "GridSearchCV", 500, from_features, timed(grid_search, 2), 1e-10),
+            _row(work, "himalaya", 3, from_kernel, timed(himalaya, 20), 1e-10),
+        ]
+
+
+def source_ridge() -> dict:
+    """3,000 people, 200 parcels, 30 phenotypes. himalaya is also given one shared Gram matrix."""
+    cohort = Population(200).cohort("ABCD", n_people=3000, n_phenotypes=30)
+    rng = np.random.default_rng(0)
+    y = cohort.scores().mask(rng.random((3000, 30)) < 0.1).to_numpy()
+    validation = validation_mask(cohort.people, rng)
+    new = mmm.normalize(Population(200).cohort("ABCD", seed=1, n_people=100).fc, np.float32)
+
+    def ours() -> np.ndarray:
+        fit = fit_source_ridge(cohort.fc, y, validation)
+        return (new @ fit.weight + fit.bias).T
+
+    def himalaya() -> np.ndarray:
+        unit = mmm.normalize(cohort.fc, np.float32)
+        centre = unit.mean(axis=0)
+        unit -= centre
+        gram, towards, predictions = unit @ unit.T, (new - centre) @ unit.T, []
+        for column in y.T.astype(np.float32):
+            has = ~np.isnan(column)
+            split = (np.flatnonzero(~validation[has]), np.flatnonzero(validation[has]))
+            model = KernelRidgeCV(
+                WIDE_GRID, "precomputed", cv=[split], fit_intercept=True, warn=False
+            )
+            predictions.append(
+                model.fit(gram[np.ix_(has, has)], column[has]).predict(towards[:, has])
+            )
+        return np.array(predictions)
+
+    return _row("Source ridge", "himalaya", 5, timed(ours, 2), timed(himalaya), 1e-3)
+
+
+def fine_tuning(run: mmm.Run, repeats: int = 2) -> dict:
+    """Draws of the `book` study: both targets, all phenotypes and K, on one thread."""
+    cases = []
+    for target in run.targets.values():
+        views, scores = Views.of(target.fc, run.sources, ["transfer"]), target.scores()
+        block, activations = views.tuned_block, views.activations
+        assert block is not None and activations is not None
+        problems = []
+        for draw in (draw for k in PAPER_KS for draw in make_draws(scores, k, repeats, 0)):
+            sample, rng = draw.sample(scores.to_numpy()), np.random.default_rng(draw.seed)
+            inputs, z = activations[sample.rows], sample.z_scores()[0]
+            problems.append(Problem.draw(block, inputs, z, sample.people, sample.folds(), rng))
+        cases.append((block, problems, activations[:600]))
+
+    def ours() -> np.ndarray:
+        tuned = ((fit, new) for block, problems, new in cases for fit in fine_tune(block, problems))
+        return np.vstack([fit.predict(new).T for fit, new in tuned])
+
+    def plain() -> np.ndarray:
+        return np.array(
+            [
+                plain_fine_tune(block, problem, column, new)[1]
+                for block, problems, new in cases
+                for problem in problems
+                for column in range(problem.phenotypes.shape[1])
+            ]
+        )
+
+    with threadpool_limits(1), one_torch_thread():
+        return _row("Fine-tuning", "plain torch", 20, timed(ours, 3), timed(plain), 1e-3)
+
+
+def run() -> pd.DataFrame:
+    book = mmm.Run("book")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="himalaya")
+        return pd.DataFrame([*stacking(book), source_ridge(), fine_tuning(book)])
+
+
+if __name__ == "__main__":
+    table = run()
+    print(table.to_string(index=False))
+    sys.exit(not table["holds"].all())
