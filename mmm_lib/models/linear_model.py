@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from mmm_lib.data.connectivity import normalize, row_blocks
+from mmm_lib.models.bayesian import half_width
 from mmm_lib.models.methods import source_features
 from mmm_lib.models.sources import SourceModel
 
@@ -60,6 +60,4 @@ class LinearModel:
             raise ValueError(
                 f"The method {self.method!r} gives no intervals. Fit with method='bayesian'."
             )
-        if not 0 < coverage < 1:
-            raise ValueError(f"Expected a coverage between 0 and 1, such as 0.9; got {coverage!r}.")
-        return float(self.interval_scale * stats.t.ppf((1 + coverage) / 2, self.interval_dof))
+        return float(half_width(self.interval_scale, self.interval_dof, coverage))

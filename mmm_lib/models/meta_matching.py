@@ -13,6 +13,7 @@ from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.connectivity import normalize, vectorize
 from mmm_lib.data.parcel_order import order_by_name, reorder_parcels
 from mmm_lib.data.people import join_groups
+from mmm_lib.models.bayesian import Prior
 from mmm_lib.models.devices import resolve_device
 from mmm_lib.models.linear_model import LinearModel
 from mmm_lib.models.methods import (
@@ -46,6 +47,8 @@ class MetaMatching(RegressorMixin, BaseEstimator):
     ----------
     model_ : LinearModel
         All that was learned, for every method but `transfer`.
+    probabilities_ : ndarray of shape (3, n_strengths)
+        For `bayesian`, the posterior of each signal strength with sources alone, both, or FC alone.
     """
 
     def __init__(
@@ -106,7 +109,9 @@ class MetaMatching(RegressorMixin, BaseEstimator):
             fit = fit_kernel_method(self.method, unit @ unit.T, sample)
             self.alpha_ = fit.alpha[0]
             return LinearModel(self.method, none, fit.dual[:, 0] @ unit, fit.intercept.item())
-        posterior = fit_bayesian(Views({"bayesian": unit @ unit.T}, features=features), sample)
+        views = Views({"bayesian": unit @ unit.T}, features, Prior.of(self.sources))
+        posterior = fit_bayesian(views, sample)
+        self.probabilities_ = posterior.probabilities[..., 0]
         return LinearModel(
             self.method,
             posterior.feature_weights[:, 0],

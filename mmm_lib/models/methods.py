@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mmm_lib.data.connectivity import correlation_kernel, normalize, read_normalized, row_blocks
-from mmm_lib.models.bayesian import Posterior, solve_bayesian
+from mmm_lib.models.bayesian import Posterior, Prior, solve_bayesian
 from mmm_lib.models.gram import CentredRows
 from mmm_lib.models.network_weights import HiddenBlock
 from mmm_lib.models.ridge_solver import STACKER_GRID, WIDE_GRID, KernelFit, solve_kernel_ridge
@@ -57,13 +57,14 @@ def check_methods(methods: Sequence[str], sources: SourceModel | None) -> None:
 class Views:
     """What the methods see of some people: an (n_people, n_people) kernel, or activations.
 
-    `bayesian` sees the kernel of FC and the (n_people, n_features) `features`.
+    `bayesian` sees the kernel of FC, the (n_people, n_features) source predictions and a prior.
     """
 
     kernels: dict[str, np.ndarray]
+    features: np.ndarray
+    prior: Prior
     activations: np.ndarray | None = None
     tuned_block: HiddenBlock | None = None
-    features: np.ndarray | None = None
 
     @staticmethod
     def of(edges: np.ndarray, sources: SourceModel | None, methods: Sequence[str]) -> "Views":
@@ -76,18 +77,18 @@ class Views:
             )
         on_fc = [method for method in methods if method in ("krr", "bayesian")]
         kernels = dict.fromkeys(on_fc, fc_kernel(edges)) if on_fc else {}
-        weighted = source_features("bayesian", edges, sources) if "bayesian" in methods else None
-        if sources is None:
-            return Views(kernels, features=weighted)
-        if stackers := [method for method in methods if method in STACKING_METHODS]:
+        stackers = [method for method in methods if method in STACKING_METHODS]
+        features = np.empty((len(edges), 0))
+        if sources is not None and (stackers or "bayesian" in methods):
             features = sources.predict_aligned(edges)
             for method in stackers:
                 kernels[method] = correlation_kernel(features[:, feature_columns(sources, method)])
-        if "transfer" not in methods or sources.network is None:
-            return Views(kernels, features=weighted)
+        views = Views(kernels, features, Prior.of(sources))
+        if "transfer" not in methods or sources is None or sources.network is None:
+            return views
         blocks = (read_normalized(edges, rows) for rows in row_blocks(edges))
         activations = np.vstack([sources.network.frozen_activations(block) for block in blocks])
-        return Views(kernels, activations, sources.network.hidden[-1], weighted)
+        return replace(views, activations=activations, tuned_block=sources.network.hidden[-1])
 
 
 def fc_kernel(edges: np.ndarray) -> np.ndarray:
@@ -116,8 +117,8 @@ def source_features(method: str, edges: np.ndarray, sources: SourceModel | None)
 class Sample:
     """Training people: their rows in a `Views`, and their (K, n_phenotypes) phenotypes.
 
-    Rows with equal `people` are one person, and share an inner fold. `seed` fixes the inner folds
-    and every other random choice.
+    Rows with equal `people` are one person: they share an inner fold, and `bayesian` averages them.
+    `seed` fixes the inner folds and every other random choice.
     """
 
     rows: np.ndarray
@@ -148,9 +149,9 @@ def fit_kernel_method(method: str, kernel: np.ndarray, sample: Sample) -> Kernel
 
 def fit_bayesian(views: Views, sample: Sample) -> Posterior:
     """The `bayesian` stacker, in the phenotypes' units. Its dual is over the sample's rows."""
-    assert views.features is not None
     kernel = views.kernels["bayesian"][np.ix_(sample.rows, sample.rows)]
-    return solve_bayesian(views.features[sample.rows], kernel, sample.phenotypes, sample.people)
+    features = views.features[sample.rows]
+    return solve_bayesian(features, kernel, sample.phenotypes, sample.people, views.prior)
 
 
 def fit_transfer(views: Views, samples: Sequence[Sample], device: str) -> list["TunedLayers"]:
@@ -185,7 +186,6 @@ def fit_and_predict(
     for sample in samples:
         towards = views.kernels[method][sample.rows]
         if method == "bayesian":
-            assert views.features is not None
             yield fit_bayesian(views, sample).predict(views.features, towards.T)
         else:
             yield fit_kernel_method(method, towards[:, sample.rows], sample).predict(towards.T)

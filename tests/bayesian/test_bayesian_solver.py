@@ -1,0 +1,117 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import mmm_lib as mmm
+from mmm_lib.models.bayesian import MIXTURES, STRENGTH_PRIOR, STRENGTHS, Prior, solve_bayesian
+
+
+def problem(seed, n_people=None):
+    rng = np.random.default_rng(seed)
+    n, n_features = n_people or rng.integers(5, 25), rng.integers(1, 30)
+    features = 2 + rng.standard_normal((n + 6, n_features))
+    fc = mmm.normalize(rng.standard_normal(45) + rng.standard_normal((n + 6, 45)))
+    y = 50 + rng.random(3) * features[:n, :1] + rng.standard_normal((n, 3))
+    prior = Prior(rng.random(n_features), rng.dirichlet(np.ones(3)))
+    return features, fc @ fc.T, y, prior
+
+
+def kriging(covariance, y, train, new):
+    """A Gaussian process with an unknown mean: its prediction, and its variance over the noise."""
+    inverse, ones = np.linalg.inv(covariance[np.ix_(train, train)]), np.ones(len(train))
+    mean = ones @ inverse @ y[train] / (ones @ inverse @ ones)
+    towards = covariance[np.ix_(new, train)]
+    variance = covariance[new, new] - np.diag(towards @ inverse @ towards.T)
+    variance += (1 - towards @ inverse @ ones) ** 2 / (ones @ inverse @ ones)
+    return mean + towards @ inverse @ (y[train] - mean), variance
+
+
+def slow_bayesian(features, fc_kernel, y, prior):
+    """Every hypothesis in turn, with dense inverses and a refit for each person left out."""
+    n = len(y)
+    train, new, ones = np.arange(n), np.arange(n, len(features)), np.ones(n)
+    kernels = []
+    for kernel in (features * prior.feature_scales**2 @ features.T, fc_kernel):
+        among = kernel[:n, :n]
+        kernels.append(kernel / ((np.trace(among) - among.sum() / n) / (n - 1)))
+    weights, predictions, variances = [], [], []
+    for (a, b), p_mixture in zip(MIXTURES, prior.mixtures, strict=True):
+        for strength, p_strength in zip(STRENGTHS, STRENGTH_PRIOR, strict=True):
+            covariance = np.eye(len(features)) + strength * (a * kernels[0] + b * kernels[1])
+            inverse = np.linalg.inv(covariance[:n, :n])
+            residual = y - ones @ inverse @ y / (ones @ inverse @ ones)
+            misfit = residual @ inverse @ residual
+            evidence = (np.linalg.det(inverse) / (ones @ inverse @ ones) / misfit ** (n - 1)) ** 0.5
+            weights.append(p_mixture * p_strength * evidence)
+            predictions.append(kriging(covariance, y, train, new)[0])
+            left_out = [kriging(covariance, y, np.delete(train, i), [i])[1] for i in train]
+            variances.append(misfit / (n - 1) / np.mean(1 / np.array(left_out)))
+    weights = np.array(weights) / sum(weights)
+    return weights @ predictions, (weights @ variances) ** 0.5, weights
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_equals_the_slow_computation(seed):
+    features, kernel, y, prior = problem(seed)
+    if seed == 0:
+        prior = replace(prior, mixtures=Prior.of(None).mixtures)
+    n = len(y)
+    fit = solve_bayesian(features[:n], kernel[:n, :n], y, np.arange(n), prior)
+    predictions = fit.predict(features[n:], kernel[n:, :n])
+    for column in range(y.shape[1]):
+        expected, scale, weights = slow_bayesian(features, kernel, y[:, column], prior)
+        np.testing.assert_allclose(predictions[:, column], expected, atol=1e-8)
+        np.testing.assert_allclose(fit.scale[column], scale, rtol=1e-8)
+        np.testing.assert_allclose(fit.probabilities[..., column].ravel(), weights, atol=1e-9)
+
+
+def fit_rows(rows, features, kernel, y, prior):
+    fit = solve_bayesian(features[rows], kernel[np.ix_(rows, rows)], y, rows, prior)
+    return fit.predict(features, kernel[:, rows]), fit.scale, fit.dof
+
+
+def test_a_copy_of_a_scan_is_no_new_evidence():
+    features, kernel, y, prior = problem(0, 12)
+    once, again = np.arange(12), np.r_[7, 3, 3, np.arange(12)]
+    expected = fit_rows(once, features, kernel, y, prior)
+    for a, b in zip(fit_rows(again, features, kernel, y[again], prior), expected, strict=True):
+        np.testing.assert_allclose(a, b)
+
+
+def test_scores_that_differ_between_a_persons_scans_widen_the_interval():
+    features, kernel, y, prior = problem(1, 12)
+    rows = np.tile(np.arange(12), 2)
+    predictions, scale, _ = fit_rows(rows, features, kernel, np.vstack([y - 2, y + 2]), prior)
+    steady, steady_scale, _ = fit_rows(rows, features, kernel, y[rows], prior)
+    np.testing.assert_allclose(predictions, steady)
+    np.testing.assert_allclose(scale**2, steady_scale**2 + 4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_constant_inputs_give_the_mean():
+    features, kernel, y, prior = problem(2, 10)
+    rows = np.arange(10)
+    same_scans, _, _ = fit_rows(rows, 0 * features + 3, 0 * kernel + 1, y, prior)
+    np.testing.assert_allclose(same_scans, np.tile(y.mean(axis=0), (16, 1)))
+    same_scores, _, _ = fit_rows(rows, features, kernel, 0 * y + 7, prior)
+    np.testing.assert_allclose(same_scores, 7)
+
+
+def test_the_prior_trusts_larger_sources_more(small_sources):
+    prior = Prior.of(small_sources)
+    scale = dict(zip(small_sources.feature_names(), prior.feature_scales, strict=True))
+    by_cohort = [
+        {value for name, value in scale.items() if name.startswith(cohort.name)}
+        for cohort in small_sources.cohorts
+    ]
+    sizes = np.array([1500, 300, 150, 120])
+    np.testing.assert_allclose([value for (value,) in by_cohort], (sizes / (sizes + 2000)) ** 0.5)
+    assert prior.mixtures.sum() == pytest.approx(1)
+
+
+def test_sources_of_unknown_size_and_accuracy_count_as_large(small_sources, small_target):
+    cohorts = tuple(replace(cohort, n_people=None) for cohort in small_sources.cohorts)
+    released = replace(small_sources, cohorts=cohorts, validation_r={})
+    np.testing.assert_allclose(Prior.of(released).mixtures, [0.9, 0.05, 0.05])
+    assert mmm.kshot(small_target, released, ["bayesian"], [50], 3)["r"].mean() > 0.1
