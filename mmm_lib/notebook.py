@@ -49,15 +49,24 @@ def show(figure: Figure, caption: str, *, alt: str, key: str | None = None) -> N
         _record(key, bundle)
 
 
-def table(frame: pd.DataFrame, caption: str, *, decimals: int = 3, index: bool = True) -> None:
+def table(
+    frame: pd.DataFrame,
+    caption: str,
+    *,
+    decimals: int = 3,
+    index: bool = True,
+    simulated: bool = False,
+) -> None:
     """Display a whole table with its caption. nbval compares the numbers as they are shown."""
 
     def number(value: float) -> str:
         return f"{value:z.{decimals}f}"
 
+    caption += " Simulated data." * simulated
+    kind = "text" if frame.select_dtypes("number").empty else None
     options = {"float_format": number, "na_rep": "n/a", "index": index}
     with pd.option_context("display.max_colwidth", None):
-        html = frame.to_html(border=0, **options)
+        html = frame.to_html(border=0, classes=kind, **options)
         text = frame.to_string(**options)
     html = (
         f'<figure class="mmm"><figcaption>{escape(caption)}</figcaption><div>{html}</div></figure>'

@@ -4,7 +4,7 @@ from html import escape
 
 import pandas as pd
 
-from mmm_lib.evaluation.published import published_pvalues
+from mmm_lib.evaluation.published import beside_published, published_pvalues
 from mmm_lib.plots.style import METHOD_LABELS, METRIC_LABELS
 
 _PAGE = """<!doctype html>
@@ -58,3 +58,22 @@ def pvalue_page(pvalues: pd.DataFrame, target: str, *, simulated: bool) -> str:
     tables = "".join(pvalue_table(pvalues, target, m, simulated=simulated) for m in ("r", "cod"))
     title = escape(f"Differences between methods in {target}{' (simulated)' * simulated}")
     return _PAGE.format(title=title, key=KEY, tables=tables)
+
+
+def means_table(scores: pd.DataFrame, target: str, metric: str) -> pd.DataFrame:
+    """A row a method and a column a K: our mean, with any published one in brackets."""
+    means = beside_published(scores[scores["target"] == target])
+    theirs = means[f"{metric}_published"].map(" ({:z.3f})".format, na_action="ignore").fillna("")
+    cells = pd.DataFrame(
+        {
+            "method": means["method"].map(METHOD_LABELS),
+            "k": means["k"].map("K = {}".format),
+            "text": means[metric].map("{:z.3f}".format) + theirs.astype(str),
+        }
+    )
+    wide = cells.pivot(index="method", columns="k", values="text")
+    return (
+        wide.loc[cells["method"].unique(), cells["k"].unique()]
+        .rename_axis(None)
+        .rename_axis(columns=None)
+    )

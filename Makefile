@@ -1,0 +1,39 @@
+PYTHON ?= python3
+STUDY ?= book
+SEED ?= 0
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: book html refresh lab test lint bench setup
+
+book: $(READY)  ## Run the chapters and render _build/html
+	$(BIN)/mmm book "$(STUDY)" --seeds $(SEED) --out _build/runs --overwrite --html _build/html
+
+html: $(READY)  ## Render the stored outputs, running nothing
+	$(BIN)/mmm render
+
+refresh: $(READY)  ## Rewrite the outputs stored in notebooks/
+	$(BIN)/mmm book "$(STUDY)" --out _build --refresh
+
+lab: $(READY)
+	$(BIN)/jupyter lab notebooks
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest --doctest-modules mmm_lib tests
+	$(BIN)/pytest --nbval --nbval-current-env notebooks
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[book,test,cluster,bench]"
+	touch $@

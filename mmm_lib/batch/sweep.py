@@ -1,0 +1,142 @@
+"""Run the chapters for each study and seed, each run in a folder of its own."""
+
+import ast
+import json
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmm_lib.batch.chapter import PATH_SUFFIXES, Chapter
+from mmm_lib.models.splits import seed_of
+from mmm_lib.reproduction.study import SHIPPED, Study, load_study
+from mmm_lib.storage import check_output_folder
+
+RECORD = "batch.json"
+NOT_RUN = "This chapter was not run, because {}. The page shows stored outputs from another run."
+
+
+def find_chapters(book: Path, prefixes: Sequence[str] = ()) -> list[Chapter]:
+    """The book's chapters; with `prefixes`, those whose file names start with one."""
+    paths = sorted((book / "notebooks").glob("[0-9]*.ipynb"))
+    if not paths or not (book / "_toc.yml").is_file():
+        raise ValueError(
+            f"Expected _toc.yml and notebooks/ in {book}. Run this in a checkout of the project, "
+            "or name one with --book."
+        )
+    if unknown := [p for p in prefixes if not any(path.name.startswith(p) for path in paths)]:
+        raise ValueError(f"Expected chapters among {[p.stem for p in paths]}; got {unknown}.")
+    return [Chapter(path) for path in paths if path.name.startswith(tuple(prefixes) or "")]
+
+
+def read_parameters(texts: Mapping[str, str], chapters: Sequence[Chapter]) -> dict[str, Any]:
+    """Typed parameters as values. papermill itself only warns about a name it does not know."""
+    defaults = {name: value for chapter in chapters for name, value in chapter.defaults.items()}
+    known = sorted(defaults.keys() - {"study", "seed"})
+    if unknown := sorted(texts.keys() - set(known)):
+        raise ValueError(
+            f"Expected parameters among {known}; got {unknown}. "
+            "The study comes first on the command line, and seeds follow --seeds."
+        )
+    return {name: _value(name, text, defaults[name]) for name, text in texts.items()}
+
+
+def _value(name: str, text: str, default: Any) -> Any:
+    if name.endswith(PATH_SUFFIXES):
+        path = Path(text).expanduser()
+        if not path.exists():
+            raise ValueError(f"Expected {name} to be a path that exists; got {text!r}.")
+        return str(path.resolve())  # the kernel runs in another folder
+    if isinstance(default, str):
+        return text
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        if default is None:
+            return text
+        raise ValueError(
+            f"Expected {name} to be a Python value like {default!r}; got {text!r}."
+        ) from None
+
+
+def is_shipped(study: str) -> bool:
+    return study in {path.stem for path in SHIPPED.glob("*.toml")}
+
+
+@dataclass(frozen=True)
+class BookRun:
+    """One study and seed: the parameters of its chapters, and the folder that receives them."""
+
+    folder: Path
+    parameters: dict[str, Any]
+    study: Study
+    record: str
+
+    def _obstacle(self, chapter: Chapter) -> str | None:
+        if "needs-network" in chapter.tags and self.study.network is None:
+            return "this study has no network"
+        if "needs-tiers" in chapter.tags and len({s.tier for s in self.study.sources}) < 2:
+            return "this study has one tier of sources"
+        if missing := chapter.missing_data(self.parameters):
+            return f"its data were not found (see `{'`, `'.join(missing)}`)"
+        return None
+
+    def execute(self, chapters: Sequence[Chapter], chosen: Sequence[Chapter]) -> list[Path]:
+        """Fill ``notebooks/``, and return those that ran. The others keep their stored outputs."""
+        for stale in ("notebooks", "html"):
+            shutil.rmtree(self.folder / stale, ignore_errors=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / RECORD).write_text(self.record, encoding="utf-8")
+        executed = []
+        for chapter in chapters:
+            out = self.folder.resolve() / "notebooks" / chapter.path.name
+            label = f"{self.folder.name}: {chapter.path.stem}"
+            if chapter.path not in [other.path for other in chosen]:
+                chapter.copy(out, NOT_RUN.format("other chapters were asked for"))
+            elif reason := self._obstacle(chapter):
+                chapter.copy(out, NOT_RUN.format(reason))
+                print(f"{label} keeps its stored outputs, because {reason}")
+            else:
+                print(label, end=" ", flush=True)
+                start = time.monotonic()
+                try:
+                    chapter.execute(self.parameters, out)
+                finally:
+                    print(f"({time.monotonic() - start:.0f} s)", flush=True)
+                executed.append(out)
+        return executed
+
+
+def plan_runs(
+    studies: Sequence[str],
+    seeds: Sequence[int],
+    parameters: Mapping[str, Any],
+    out: Path,
+    overwrite: bool = False,
+) -> list[BookRun]:
+    """A run for each study and seed, all checked before any starts.
+
+    A folder is reused only for the same study, seed and parameters, unless `overwrite` is set.
+    """
+    runs: dict[Path, BookRun] = {}
+    for study in studies:
+        settings = load_study(study)
+        if not settings.targets:
+            raise ValueError(f"The study {study} has no target. Add a [[targets]] entry.")
+        located = study if is_shipped(study) else str(Path(study).expanduser().resolve())
+        for seed in map(seed_of, seeds):
+            folder = out / f"{Path(study).stem}-seed{seed}"
+            if folder in runs:
+                raise ValueError(
+                    f"Two runs would share {folder}. Give each study file its own name, and each "
+                    "seed once."
+                )
+            given = {"study": located, "seed": seed, **parameters}
+            content = {"format_version": 1, "parameters": given}
+            record = json.dumps(content | {"study": settings.model_dump(mode="json")}, indent=1)
+            same = (folder / RECORD).is_file() and (folder / RECORD).read_text("utf-8") == record
+            check_output_folder(folder, overwrite=overwrite or same, marker=RECORD)
+            runs[folder] = BookRun(folder, given, settings, record)
+    return list(runs.values())
