@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from mmm_lib.analysis.designs import plan_folds
+from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.study_model import PhenotypeModel
 from mmm_lib.data.connectivity import count_parcels
 from mmm_lib.evaluation.cross_validation import (
@@ -18,6 +20,7 @@ from mmm_lib.evaluation.cross_validation import (
 )
 from mmm_lib.evaluation.design import Design, Fold
 from mmm_lib.evaluation.patterns import network_patterns, patterns, scan_weights
+from mmm_lib.evaluation.permutation import permuted_r, widening
 from mmm_lib.models.meta_matching import MetaMatching
 from mmm_lib.models.methods import Views
 from mmm_lib.models.sources import SourceModel
@@ -53,6 +56,7 @@ def cross_validate(
         columns = {
             "method": method,
             "id": scans.ids[design.rows[tested]],
+            "person": design.people[tested],
             "group": design.groups[tested],
             "repeat": np.repeat([fold.repeat for fold in folds], sizes),
             "fold": np.repeat([fold.number for fold in folds], sizes),
@@ -65,15 +69,27 @@ def cross_validate(
     return table[["method", *table.columns[:-1]]], pd.concat(predictions, ignore_index=True)
 
 
-def summarize(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """A row a method: each score with its interval."""
+def permute(
+    name: str, design: Design, views: Views, methods: Sequence[str], plan: Plan, seed: int
+) -> dict[str, np.ndarray]:
+    """Each method's test statistic, and then that of each permutation."""
+    # Folds stratified on the true labels would favour them over permuted ones.
+    folds = plan_folds(name, design, plan, seed, stratify=False)
+    return permuted_r(design, views, methods, folds, plan.permutations, seed)
+
+
+def summarize(
+    scores: pd.DataFrame, design: Design, statistics: dict[str, np.ndarray]
+) -> pd.DataFrame:
+    """A row a method: each score with its interval. `statistics` are those of `permute`, if any."""
     records = []
     for method, folds in scores.groupby("method", sort=False):
         record = {"method": method, "n": design.count(), "n_scans": len(design.rows)}
+        factor = widening(corrected_estimate(folds["r"], folds), statistics.get(method))
         for score in SCORES:
-            mean, low, high, _ = corrected_estimate(folds[score], folds)
+            mean, *ends, _ = corrected_estimate(folds[score], folds)
             floor = {"r": -1, "cod": -np.inf}.get(score.removesuffix("_total"), 0)
-            low, high = np.clip([low, high], floor, 1)
+            low, high = np.clip(mean + factor * (np.array(ends) - mean), floor, 1)
             record |= {score: mean, f"{score}_low": low, f"{score}_high": high}
         records.append(record)
     return pd.DataFrame(records)

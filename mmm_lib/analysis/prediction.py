@@ -128,8 +128,9 @@ def predict(
         far = np.abs(baseline - fitted.mean) > FAR_OUTSIDE * fitted.baseline_sd
         if fitted.levels and fitted.baseline_sd > 0 and far.any():
             notes.append(
-                f"{name}: {far.sum()} scans have covariates far outside the first study's, so their "
-                f"predictions are extrapolated: {some(cohort.phenotypes.index[far])}. Check the units."
+                f"{name}: {far.sum()} scans have covariates far outside the first study's "
+                f"({some(cohort.phenotypes.index[far])}), so their predictions are extrapolated. "
+                "Check the units."
             )
         predicted = baseline + fitted.connectivity.predict(edges, model.sources)
         reach = fitted.connectivity.half_width(coverage)

@@ -97,7 +97,8 @@ def _verdicts(analysis: "Analysis", rows: pd.DataFrame) -> Iterator[str]:
         if len(analysis.model.phenotypes) > 1:
             p += f", or {_p(main['p_corrected'])} corrected across phenotypes"
         found = main["p_corrected"] < ALPHA and main["r"] > 0
-        yield f"{'Evidence' if found else 'No evidence'} that {claim}: {accuracy}, {p}."
+        verdict = "No evidence" + ", after correction," * bool(main["p"] < ALPHA and main["r"] > 0)
+        yield f"{'Evidence' if found else verdict} that {claim}: {accuracy}, {p}."
     if analysis.model.sources is None:
         return
     pairs = analysis.comparisons.query("phenotype == @name and score == 'r'")
@@ -174,7 +175,10 @@ def _methods_sentences(analysis: "Analysis") -> Iterator[str]:
         )
     yield (
         "Confidence intervals and paired comparisons used the corrected resampled t-test (Nadeau "
-        "and Bengio 2003)."
+        "and Bengio 2003)"
+        + "; each method's intervals were widened where permutations varied more"
+        * bool(plan.permutations)
+        + "."
     )
     if plan.permutations:
         unit = "groups of equal size" if plan.groups else "participants"

@@ -26,7 +26,7 @@ from mmm_lib.data.parcel_order import align_to, order_in_data
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.evaluation.cross_validation import COVARIATES
 from mmm_lib.evaluation.design import Design, Fold
-from mmm_lib.evaluation.permutation import family_wise_p, log_arrangements, p_value, permuted_r
+from mmm_lib.evaluation.permutation import family_wise_p, log_arrangements, p_value
 from mmm_lib.models.methods import Views
 from mmm_lib.models.sources import SourceModel
 from mmm_lib.models.splits import seed_of
@@ -108,19 +108,18 @@ def analyze(
         for name in progress(names, "Phenotypes"):
             design = designs[name]
             scores, predictions = phenotype.cross_validate(scans, design, methods, folds[name])
+            tested = {}
+            if plan.permutations:
+                tested = phenotype.permute(name, design, scans.views, methods, plan, seed)
+                statistics[str(name)] = tested
             found = phenotype.importance(scans, design, methods[0], folds[name], seed) | {
                 "folds": scores.drop(columns="error"),
                 "predictions": predictions,
-                "summary": phenotype.summarize(scores, design),
+                "summary": phenotype.summarize(scores, design, tested),
                 "comparisons": phenotype.compare(scores, design),
             }
             for kind, table in found.items():
                 tables[kind][str(name)] = table
-            if plan.permutations:
-                # Folds stratified on the true labels would favour them over permuted ones.
-                blind = plan_folds(name, design, plan, seed, stratify=False)
-                tested = permuted_r(design, scans.views, methods, blind, plan.permutations, seed)
-                statistics[str(name)] = tested
             classes = _classes(cohort.column(name), design)
             model = phenotype.final_model(scans, design, methods[0], scores, classes, seed)
             models[str(name)] = model

@@ -7,7 +7,7 @@ from math import lgamma
 
 import numpy as np
 
-from mmm_lib.evaluation.cross_validation import COVARIATES, predict_fold, weighted_r
+from mmm_lib.evaluation.cross_validation import COVARIATES, Estimate, predict_fold, weighted_r
 from mmm_lib.evaluation.design import Design, Fold
 from mmm_lib.models.methods import Views
 from mmm_lib.progress import progress
@@ -105,6 +105,18 @@ def _mean_r(
 def p_value(statistics: np.ndarray) -> float:
     """The share of all statistics that reach the first, which is the observed one."""
     return float(np.mean(statistics >= statistics[0] - TIE))
+
+
+def widening(r: Estimate, statistics: np.ndarray | None) -> float:
+    """The factor, 1 or more, that makes an interval as wide as the permutations say it must be.
+
+    With little signal, cross-validated r varies more between studies than the folds suggest: a
+    chance likeness of two people helps once when each is held out. The spread of r shrinks
+    with ``1 - r**2``.
+    """
+    if statistics is None or not r.high > r.mean:
+        return 1.0
+    return max(1.0, 1.96 * float(statistics[1:].std()) * (1 - r.mean**2) / (r.high - r.mean))
 
 
 def family_wise_p(statistics: np.ndarray) -> np.ndarray:

@@ -100,6 +100,7 @@ def _heat_map(ax: Axes, matrix: np.ndarray, limit: float, first: int) -> None:
     low, high, limit = first - 0.5, first + len(matrix) - 0.5, limit or 1
     image = ax.imshow(matrix, "RdBu_r", vmin=-limit, vmax=limit, extent=(low, high, high, low))
     ax.figure.colorbar(image, shrink=0.6, label="Covariance with the prediction", format="%.2g")
+    ax.set_anchor("C")
 
 
 def _networks(ax: Axes, blocks: pd.DataFrame) -> None:

@@ -1,0 +1,153 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from scipy import stats
+from sklearn.linear_model import LinearRegression
+
+import mmm_lib as mmm
+from mmm_lib.cli import main
+from mmm_lib.data.parcel_order import reorder_parcels
+
+
+@pytest.fixture(scope="module")
+def saved(analysis, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved") / "model"
+    analysis.model.save(folder)
+    return folder
+
+
+def changed(cohort, **columns):
+    return replace(cohort, phenotypes=cohort.phenotypes.assign(**columns))
+
+
+def test_the_saved_model_is_covariates_plus_the_estimator(saved, make_study, small_sources):
+    study, new = make_study(90), make_study(30, seed=1)
+    x, x_new = (
+        pd.get_dummies(cohort.phenotypes[["age", "sex", "site"]], drop_first=True)
+        for cohort in (study, new)
+    )
+    y = study.phenotypes["score"]
+    covariates = LinearRegression().fit(x, y)
+    model = mmm.MetaMatching(small_sources).fit(study.fc, y - covariates.predict(x))
+    result = mmm.predict(saved, new)
+    found = result.table.query("phenotype == 'score'")
+    expected = covariates.predict(x_new) + model.predict(new)
+    np.testing.assert_allclose(found["predicted"], expected, rtol=1e-6)
+
+    sides = np.c_[new.phenotypes["score"], model.predict(new)]
+    left = sides - LinearRegression().fit(x_new, sides).predict(x_new)
+    assert result.scores["r"][0] == pytest.approx(stats.pearsonr(*left.T).statistic)
+
+
+def test_intervals_and_scores_on_a_second_cohort(saved, make_study):
+    result = mmm.predict(saved, make_study(300, seed=2))
+    scores = result.scores.set_index("phenotype")
+    assert scores.loc[["score", "by_age"], "coverage"].between(0.83, 0.97).all()
+    assert scores.loc["score", "p"] < 0.001 < 0.05 < scores.loc["by_age", "p"]
+    assert scores.loc["diagnosis", "auc"] > 0.6
+    rows = result.table.query("phenotype == 'score'")
+    assert rows.observed.between(rows.lower, rows.upper).mean() == scores.loc["score", "coverage"]
+    assert set(result.table["predicted_class"].dropna()) == {"control", "patient"}
+
+
+def test_predictions_ignore_targets_letter_case_and_parcel_order(saved, make_study):
+    new = make_study(20, seed=1)
+    expected = mmm.predict(saved, new).table["predicted"]
+    order = np.random.default_rng(0).permutation(20)
+    other = replace(
+        new,
+        fc=reorder_parcels(new.fc, order),
+        parcels=[new.parcels[place] for place in order],
+        phenotypes=pd.DataFrame({"SEX": new.column("sex").str.lower()}).join(
+            new.phenotypes[["site", "age"]]
+        ),
+    )
+    result = mmm.predict(saved, other)
+    np.testing.assert_allclose(result.table["predicted"], expected)
+    assert result.scores.empty
+
+
+def test_new_sites_missing_covariates_and_other_units(saved, make_study):
+    new = make_study(20, seed=1)
+    result = mmm.predict(saved, changed(new, site="Z", sex=[None] + ["F"] * 19))
+    assert result.table.groupby("phenotype")["predicted"].count().tolist() == [19] * 3
+    assert "average site" in str(result) and "sub-1x000" in str(result)
+    siteless = changed(new, sex=[None] + ["F"] * 19).select(columns=["age", "sex"])
+    np.testing.assert_allclose(mmm.predict(saved, siteless).table.predicted, result.table.predicted)
+    assert "extrapolated" in str(mmm.predict(saved, changed(new, age=12 * new.column("age"))))
+
+
+def test_unsuitable_people_are_refused(saved, make_study):
+    new = make_study(20, seed=1)
+    cases = {
+        "needs the covariates 'age', 'sex'": new.select(columns=["score"]),
+        "Code it as in the first study": changed(new, sex=1.0),
+        "control or patient": changed(new, diagnosis="case"),
+        "Expected numbers in column 'age'": changed(new, age=["old", "young"] * 10),
+        "20 parcels": replace(new, fc=new.fc[:, :45], parcels=None),
+    }
+    for message, cohort in cases.items():
+        with pytest.raises(ValueError, match=message):
+            mmm.predict(saved, cohort)
+
+
+def test_the_command_loses_no_file(saved, tmp_path, make_study, write_study, capsys):
+    files = write_study(make_study(20, seed=1), tmp_path)
+    command = ["predict", str(saved), *files, "--out"]
+    assert main([*command, str(tmp_path / "new.tsv")]) == 0
+    assert len(pd.read_csv(tmp_path / "new.tsv", sep="\t")) == 60
+    assert pd.read_csv(tmp_path / "new_scores.tsv", sep="\t")["n"].tolist() == [20] * 3
+    assert main([*command, str(tmp_path / "new.tsv")]) == 2
+    assert main([*command, str(tmp_path / "new.tsv"), "--overwrite"]) == 0
+    assert main([*command, files[-1], "--overwrite"]) == 2
+    assert "did not write it" in capsys.readouterr().err
+
+
+def test_a_model_holds_nobody(tmp_path, make_study):
+    cohort = make_study(20)
+    table = cohort.phenotypes
+    table["hand"] = ["both"] + ["left"] * 9 + ["right"] * 10
+    table["fewer"] = table["score"].mask(np.arange(20) == 3)
+    options = {"covariates": "hand", "repeats": 1, "permutations": 0}
+    model = mmm.analyze(cohort, target=["score", "fewer"], **options).model
+    model.save(tmp_path / "model")
+    assert "sub-" not in (tmp_path / "model/model.json").read_text()
+    arrays = safetensors.numpy.load_file(tmp_path / "model/model.safetensors")
+    assert {values.shape for values in arrays.values()} == {(0,), (3,), (190,)}
+
+    fit = model.phenotypes["score"].covariates
+    assert not np.isclose((fit.intercept + fit.effects)[:, 0, None], table["score"]).any()
+    unit = mmm.normalize(cohort.fc)
+    own = mmm.normalize(unit - unit.mean(axis=0))
+    without = mmm.analyze(cohort.select(np.arange(20) != 3), target="score", **options).model
+    recovered = 20 * model.mean_fc - 19 * without.mean_fc
+    for values in (arrays["0.edge_weights"], arrays["mean_fc"], recovered):
+        assert np.abs(np.vstack([unit, own]) @ mmm.normalize(values)).max() < 0.99
+    assert mmm.normalize(recovered - model.mean_fc) @ own[3] < 0.6
+
+
+def test_a_damaged_or_newer_model_is_refused(saved, tmp_path):
+    for number, name in enumerate(["model.safetensors", "model.json", "sources/sources.json"]):
+        copy = shutil.copytree(saved, tmp_path / str(number))
+        (copy / name).write_bytes((copy / name).read_bytes()[:-9])
+        with pytest.raises(ValueError, match="damaged"):
+            mmm.StudyModel.load(copy)
+    (copy / "model.json").write_text(json.dumps({"format": "mmm-model", "format_version": 2}))
+    with pytest.raises(ValueError, match="Upgrade"):
+        mmm.StudyModel.load(copy)
+
+
+def test_a_model_of_format_1_still_predicts_the_same():
+    folder = Path(__file__).with_name("model_format_1")
+    expected = pd.read_csv(folder / "expected.tsv", sep="\t")
+    fc = np.sin(np.arange(3 * 91).reshape(3, 91)) / 2
+    table = pd.DataFrame({"age": [30.0, 40.0, 50.0], "sex": ["F", "M", "F"]})
+    found = mmm.predict(folder, mmm.Cohort("new", fc, table)).table
+    for column in ("predicted", "lower", "upper"):
+        np.testing.assert_allclose(found[column], expected[column], rtol=1e-5)
