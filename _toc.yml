@@ -23,9 +23,17 @@ parts:
       - file: notebooks/10_accuracy
       - file: notebooks/11_significance
       - file: notebooks/12_phenotypes_and_claims
+  - caption: Beyond
+    chapters:
+      - file: notebooks/15_own_study
   - caption: Reference
     chapters:
+      - file: book/own-study
+      - file: book/study-files
+      - file: book/saved-files
       - file: book/batch
+      - file: book/cluster
+      - file: book/differences
       - file: book/api
       - file: book/glossary
       - file: book/references

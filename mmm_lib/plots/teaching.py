@@ -38,9 +38,7 @@ def predictions_against_truth(
     truth: np.ndarray, predictions: Mapping[str, np.ndarray], phenotype: str, *, simulated: bool
 ) -> Figure:
     """A panel a method, and a point a test person."""
-    figure, panels = new_figure(
-        1, len(predictions), size=(WIDTH, 3.2), simulated=simulated, sharey=True
-    )
+    figure, panels = new_figure(1, len(predictions), size=(WIDTH, 3.2), simulated=simulated)
     for axes, (method, values) in zip(panels, predictions.items(), strict=True):
         axes.scatter(truth, values, s=8, alpha=0.6, linewidth=0, color=METHOD_COLORS[method])
         title = f"{METHOD_LABELS[method]}: r = {pearson_r(truth, values):.2f}"

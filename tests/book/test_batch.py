@@ -1,0 +1,100 @@
+"""``mmm book``, on a book of one tiny chapter."""
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+from mmm_lib.cli import main
+
+PARAMETERS = 'study = "book"\nseed = 0\nscale = 1\ndata_folder = "../data"'
+
+
+def write_chapter(book, text="Text.", code="print(study, seed * scale)", tags=()):
+    cells = [
+        new_markdown_cell(f"# Title\n\n{text}"),
+        new_code_cell(PARAMETERS, metadata={"tags": ["parameters", *tags]}),
+        new_code_cell(code),
+    ]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook = new_notebook(cells=cells, metadata={"kernelspec": kernel})
+    nbformat.write(notebook, book / "notebooks" / "01_one.ipynb")
+
+
+def cells_of(folder):
+    return nbformat.read(folder / "notebooks" / "01_one.ipynb", as_version=4).cells
+
+
+@pytest.fixture
+def book(tmp_path, monkeypatch):
+    (tmp_path / "notebooks").mkdir()
+    (tmp_path / "_toc.yml").write_text("format: jb-book\nroot: notebooks/01_one\n")
+    (tmp_path / "_config.yml").write_text("execute: {execute_notebooks: 'off'}\n")
+    write_chapter(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MMM_REQUIRE_DATA", raising=False)
+    return tmp_path
+
+
+def test_a_sweep_keeps_runs_apart_and_the_checkout_unchanged(book, capsys):
+    before = cells_of(book)
+    sweep = ["book", "smoke", "--seeds", "1", "2", "--no-render", "-p", "scale"]
+    assert main([*sweep, "10"]) == 0
+    assert main([*sweep, "20"]) == 2
+    assert "--overwrite" in capsys.readouterr().err
+    for seed in (1, 2):
+        printed = cells_of(book / f"runs/books/smoke-seed{seed}")[-1].outputs[0].text
+        assert printed == f"smoke {10 * seed}\n"
+    assert cells_of(book) == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("smoke -p scael 2", "among ['data_folder', 'scale']; got ['scael']"),
+        ("smoke -p seed 2", "seeds follow --seeds"),
+        ("smoke -p scale two", "a Python value like 1"),
+        ("smoke -p data_folder nowhere", "a path that exists"),
+        ("smoke smoek", "got 'smoek'"),
+        ("smoke --seeds 0 -1", "seed"),
+        ("smoke --seeds 0 0", "would share"),
+        ("smoke --chapters 7", "chapters among ['01_one']"),
+        ("smoke --seeds 0 1 --html site", "one study and one seed"),
+        ("smoke --html notebooks", "holds other files"),
+        ("smoke --refresh -p scale 2", "without -p"),
+        ("smoke --book notebooks", "checkout"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_runs(book, capsys, arguments, message):
+    assert main(["book", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not (book / "runs").exists()
+
+
+def test_refresh_stores_outputs_and_forgets_the_last_parameters(book):
+    assert main(["book", "smoke", "--refresh"]) == 0
+    assert cells_of(book)[-1].outputs[0].text == "smoke 0\n"
+    assert main(["book", "--refresh"]) == 0
+    assert len(cells_of(book)) == 3
+    assert cells_of(book)[-1].outputs[0].text == "book 0\n"
+
+
+def test_a_failing_chapter_is_named_and_replaces_nothing(book, capsys):
+    write_chapter(book, code="1 / 0")
+    before = cells_of(book)
+    assert main(["book", "smoke", "--refresh"]) == 2
+    assert "01_one.ipynb stopped with ZeroDivisionError" in capsys.readouterr().err
+    assert cells_of(book) == before
+
+
+def test_without_its_data_a_chapter_says_so_unless_they_are_required(book, monkeypatch):
+    write_chapter(book, code="1 / 0", tags=["needs-data"])
+    assert main(["book", "smoke", "--no-render"]) == 0
+    assert "data were not found" in cells_of(book / "runs/books/smoke-seed0")[0].source
+    monkeypatch.setenv("MMM_REQUIRE_DATA", "1")
+    assert main(["book", "smoke", "--no-render"]) == 2
+
+
+def test_a_warning_fails_the_rendering(book, capsys):
+    write_chapter(book, text="[A broken link](nowhere.md)")
+    assert main(["render"]) == 2
+    assert "nowhere.md" in capsys.readouterr().err
