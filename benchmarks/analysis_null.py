@@ -34,12 +34,12 @@ LIMITS: dict[str, dict[str, tuple[float, ...]]] = {
         "p < 0.05": (0.8,),
         "reported r": (),
         "95% interval holds the true r": (0.92,),
-        "meta-matching helped": (),
+        "paired test finds a gain": (),
     },
     "r = 0": {
         "reported r": (-0.02, 0.02),
         "95% interval holds the true r": (0.92,),
-        "meta-matching helped": (0, 0.07),
+        "paired test finds a gain": (0, 0.07),
     },
 }
 
@@ -141,7 +141,7 @@ def results_of(world: World, study: Study, seed: int, truth: float) -> dict[str,
         "reported r": summary["r"],
         "p < 0.05": p_value(statistics[METHOD]) < 0.05,
         "95% interval holds the true r": summary["r_low"] <= truth <= summary["r_high"],
-        "meta-matching helped": gain["difference"] > 0 and gain["p"] < 0.05,
+        "paired test finds a gain": gain["difference"] > 0 and gain["p"] < 0.05,
     }
 
 

@@ -21,7 +21,10 @@ DOMINANT_SHARE = 0.9
 def plan_covariates(cohort: Cohort, plan: Plan) -> pd.DataFrame:
     """The covariates that a plan names, the site among them."""
     named = column_names(cohort, plan.covariates)
-    is_number = {name: holds_numbers(cohort.column(name)) for name in named}
+    is_number = {
+        name: holds_numbers(cells := cohort.column(name)) and cells.dtype != "category"
+        for name in named
+    }
     sites = [plan.site] if plan.site else []
     is_number |= dict.fromkeys(column_names(cohort, [*plan.categorical, *sites]), False)
     return covariate_table(cohort, is_number)

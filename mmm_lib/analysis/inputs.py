@@ -74,10 +74,12 @@ def column(cohort: Cohort, name: str) -> pd.Series:
 def column_names(cohort: Cohort, given: Sequence[str]) -> list[str]:
     """The table's names for those given, each once. Commas also separate names."""
     names = [
-        part for name in given for part in ([name] if has_column(cohort, name) else name.split(","))
+        part
+        for name in map(str, given)
+        for part in ([name] if has_column(cohort, name) else name.split(","))
     ]
     columns = cohort.phenotypes.columns
-    return list(dict.fromkeys(find_column(columns, name) for name in names if name.strip()))
+    return list(dict.fromkeys(str(find_column(columns, name)) for name in names if name.strip()))
 
 
 def labels(cells: pd.Series) -> pd.Series:

@@ -24,6 +24,7 @@ from mmm_lib.evaluation.permutation import permuted_r, widening
 from mmm_lib.models.meta_matching import MetaMatching
 from mmm_lib.models.methods import Views
 from mmm_lib.models.sources import SourceModel
+from mmm_lib.progress import progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,10 @@ def cross_validate(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The scores of every method in every fold, and every held-out prediction."""
     outcome = design.phenotype[:, None]
-    fits = [predict_fold(design, scans.views, methods, fold, outcome) for fold in folds]
+    fits = [
+        predict_fold(design, scans.views, methods, fold, outcome)
+        for fold in progress(folds, "Cross-validating")
+    ]
     tested = np.concatenate([fold.test for fold in folds])
     sizes = [len(fold.test) for fold in folds]
     scores, predictions = [], []

@@ -10,23 +10,35 @@ Method = Literal["bayesian", "multilayer", "dataset_stacking", "stacking", "krr"
 class Plan(BaseModel, extra="forbid", frozen=True):
     """The options of `analyze` and of ``mmm analyze``."""
 
-    covariates: tuple[str, ...] = Field((), description="columns to adjust for, in each fold")
+    covariates: tuple[str, ...] = Field(
+        default=(), description="columns to adjust for, in each fold"
+    )
     categorical: tuple[str, ...] = Field(
-        (), description="more covariates, whose numbers stand for categories"
+        default=(), description="more covariates, whose numbers stand for categories"
     )
-    groups: str | None = Field(None, description="a column, such as family, that shares a fold")
+    groups: str | None = Field(
+        default=None, description="a column, such as family, that shares a fold"
+    )
     site: str | None = Field(
-        None, description="a column of sites, to adjust for and shuffle within"
+        default=None, description="a column of sites, to adjust for and shuffle within"
     )
-    leave_site_out: bool = Field(False, description="hold out each site, in place of random folds")
-    where: tuple[str, ...] = Field((), description="keep only rows with one of these values")
+    leave_site_out: bool = Field(
+        default=False, description="hold out each site, in place of random folds"
+    )
+    where: tuple[str, ...] = Field(
+        default=(), description="keep only rows with one of these values"
+    )
     method: Method | None = Field(
-        None, description="the method to report and save (bayesian; without sources, krr)"
+        default=None, description="the method to report and save (bayesian; without sources, krr)"
     )
-    folds: int = Field(5, ge=2, le=20, description="folds of the cross-validation (5)")
-    repeats: int = Field(20, ge=1, le=200, description="repeats of the cross-validation (20)")
-    permutations: int = Field(1000, ge=0, le=100_000, description="0 skips the test (1000)")
-    simulated: bool = Field(False, description="label the results as coming from simulated data")
+    folds: int = Field(default=5, ge=2, le=20, description="folds of the cross-validation (5)")
+    repeats: int = Field(
+        default=20, ge=1, le=200, description="repeats of the cross-validation (20)"
+    )
+    permutations: int = Field(default=1000, ge=0, le=100_000, description="0 skips the test (1000)")
+    simulated: bool = Field(
+        default=False, description="label the results as coming from simulated data"
+    )
 
     @field_validator("covariates", "categorical", "where", mode="before")
     @classmethod

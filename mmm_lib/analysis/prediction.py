@@ -12,14 +12,13 @@ from mmm_lib.analysis.designs import make_design
 from mmm_lib.analysis.inputs import categories, covariate_table, has_column, open_cohort
 from mmm_lib.analysis.report import simulated_label, wrapped
 from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
-from mmm_lib.analysis.tables import write_table
 from mmm_lib.data.account import some
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.parcel_order import align_to
 from mmm_lib.evaluation.covariates import Covariates
 from mmm_lib.evaluation.external import EXTERNAL_SCORES, external_scores
 from mmm_lib.models.splits import seed_of
-from mmm_lib.storage import PathLike, atomic_file
+from mmm_lib.storage import PathLike, atomic_file, write_table
 
 MIN_SCORED = 5
 FAR_OUTSIDE = 5  # standard deviations
@@ -45,11 +44,17 @@ class Predictions:
         """Write the table to `path`, and any scores beside it as ``NAME_scores``."""
         table_path, scores_path = output_files(path, overwrite)
         with ExitStack() as files:
-            write_table(self.table, files.enter_context(atomic_file(table_path)))
+            _write(self.table, files.enter_context(atomic_file(table_path)))
             if not self.scores.empty:
-                write_table(self.scores, files.enter_context(atomic_file(scores_path)))
+                _write(self.scores, files.enter_context(atomic_file(scores_path)))
         if self.scores.empty:
             scores_path.unlink(missing_ok=True)  # they scored the predictions just replaced
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    write_table(table, path)
+    if path.suffix.lower() == ".csv":
+        pd.read_csv(path, sep="\t", dtype=str, na_filter=False).to_csv(path, index=False)
 
 
 def output_files(path: PathLike, overwrite: bool) -> tuple[Path, Path]:
@@ -136,9 +141,7 @@ def predict(
         reach = fitted.connectivity.half_width(coverage)
         classes = None
         if fitted.classes:
-            reach, (low, high) = np.nan, fitted.classes
-            classes = np.where(predicted > fitted.mean, high, low).astype(object)
-            classes[np.isnan(predicted)] = None
+            reach, classes = np.nan, _classes(predicted, fitted.classes, fitted.mean)
         observed = _observed(cohort, name, fitted)
         columns = {"id": cohort.phenotypes.index, "phenotype": name, "predicted": predicted}
         columns |= {"lower": predicted - reach, "upper": predicted + reach}
@@ -199,6 +202,14 @@ def _covariates(cohort: Cohort, model: StudyModel, notes: list[str]) -> pd.DataF
             f"No prediction for {len(lacking)} scans that lack a covariate: {some(lacking)}."
         )
     return table
+
+
+def _classes(predicted: np.ndarray, classes: dict[str, float], threshold: float) -> np.ndarray:
+    # A code such as -1 stays a number, which a table need not guard as it guards text.
+    codes = [n if label == f"{n:.15g}" else label for label, n in classes.items()]
+    found = np.array(codes, object)[(predicted > threshold).astype(int)]
+    found[np.isnan(predicted)] = None
+    return found
 
 
 def _observed(cohort: Cohort, name: str, fitted: PhenotypeModel) -> np.ndarray:

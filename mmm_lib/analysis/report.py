@@ -35,7 +35,7 @@ def simulated_label(data: bool, sources: bool) -> str:
 
 def wrapped(text: str, indent: str = "") -> str:
     return textwrap.fill(
-        text, 88, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+        text, 78, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
     )
 
 
@@ -106,9 +106,10 @@ def _verdicts(analysis: "Analysis", rows: pd.DataFrame) -> Iterator[str]:
     pair = pairs[pairs[["method", "against"]].isin([meta, "krr"]).all(axis=1)].iloc[0]
     gain, *ends = pair[["difference", "low", "high"]] * (1 if pair["method"] == meta else -1)
     verdict = "did not clearly help"
-    if gain <= 0 or rows.loc[rows["method"] == meta, "r"].item() <= 0:
+    own = rows.set_index("method").loc[meta]
+    if gain <= 0 or own["r"] <= 0:
         verdict = "did not help"
-    elif pair["p"] < ALPHA:
+    elif pair["p"] < ALPHA and not own["p"] >= ALPHA:
         verdict = "helped"
     yield (
         f"Meta-matching {verdict}: r of {meta} minus r of krr is {gain:+.2f} "
@@ -137,8 +138,11 @@ def _methods_sentences(analysis: "Analysis") -> Iterator[str]:
     if plan.where:
         yield f"Only participants with {_listed(plan.where)} were included."
     if sources is not None:
+        cohorts = "simulated stand-ins for " * sources.simulated + _listed(
+            cohort.name for cohort in sources.cohorts
+        )
         yield (
-            f"Source models trained on {_listed(cohort.name for cohort in sources.cohorts)} gave "
+            f"Source models trained on {cohorts} gave "
             f"{len(sources.feature_names())} predictions for each scan."
         )
     if others:

@@ -12,10 +12,9 @@ import pandas as pd
 from mmm_lib.analysis import report
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.study_model import SOURCES, StudyModel
-from mmm_lib.analysis.tables import write_table
 from mmm_lib.data.account import Account
 from mmm_lib.models.source_files import WEIGHTS
-from mmm_lib.storage import PathLike, atomic_folder, checksum
+from mmm_lib.storage import PathLike, atomic_folder, checksum, write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -119,7 +118,7 @@ class Analysis:
                 )
                 self.plot_importance(name).savefig(out / f"figures/{stem}_importance.png", dpi=200)
             self.model.save(out / "model")
-            record = self.record | {"notes": self.notes}
+            record: dict[str, Any] = self.record | {"notes": self.notes}
             if self.model.sources is not None:
                 weights = checksum(out / "model" / SOURCES / WEIGHTS)
                 record["sources"] = record["sources"] | {"weights_sha256": weights}

@@ -111,7 +111,7 @@ def analyze(
             tested = {}
             if plan.permutations:
                 tested = phenotype.permute(name, design, scans.views, methods, plan, seed)
-                statistics[str(name)] = tested
+                statistics[name] = tested
             found = phenotype.importance(scans, design, methods[0], folds[name], seed) | {
                 "folds": scores.drop(columns="error"),
                 "predictions": predictions,
@@ -119,10 +119,10 @@ def analyze(
                 "comparisons": phenotype.compare(scores, design),
             }
             for kind, table in found.items():
-                tables[kind][str(name)] = table
+                tables[kind][name] = table
             classes = _classes(cohort.column(name), design)
             model = phenotype.final_model(scans, design, methods[0], scores, classes, seed)
-            models[str(name)] = model
+            models[name] = model
 
     joined = {
         kind: pd.concat(parts, names=["phenotype"]).reset_index(0).reset_index(drop=True)
@@ -132,7 +132,7 @@ def analyze(
     study_model = StudyModel(
         models,
         sources,
-        cohort.column(plan.site).name if plan.site else None,
+        str(cohort.column(plan.site).name) if plan.site else None,
         cohort.n_parcels,
         None
         if scans.parcels is None or (invented_names and cohort.parcels is None)
@@ -177,7 +177,8 @@ def _checked_plan(options: dict[str, Any], has_sources: bool) -> Plan:
 def _prepare(
     cohort: Cohort, sources: SourceModel | None, methods: Sequence[str]
 ) -> tuple[phenotype.Scans, list[str]]:
-    edges, parcels, predictions, checks = cohort.fc, cohort.parcels, None, []
+    edges, parcels, predictions = cohort.fc, cohort.parcels, None
+    checks: list[str] = []
     if sources is not None:
         edges, checks = align_to(cohort, sources)
         parcels, predictions = sources.parcels or parcels, sources.predict_aligned(edges)

@@ -151,3 +151,12 @@ def test_a_model_of_format_1_still_predicts_the_same():
     found = mmm.predict(folder, mmm.Cohort("new", fc, table)).table
     for column in ("predicted", "lower", "upper"):
         np.testing.assert_allclose(found[column], expected[column], rtol=1e-5)
+
+
+def test_one_scan_and_a_coded_class_in_a_csv(make_study, tmp_path):
+    study = make_study()
+    study = changed(study, code=np.where(study.column("diagnosis") == "patient", 1, -1))
+    model = mmm.analyze(study, target="code", repeats=1, permutations=0).model
+    mmm.predict(model, study.select(slice(1), columns=[]), out=tmp_path / "one.csv")
+    (row,) = pd.read_csv(tmp_path / "one.csv").itertuples()
+    assert row.predicted_class == (1 if row.predicted > study.column("code").mean() else -1)

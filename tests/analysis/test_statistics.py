@@ -220,3 +220,14 @@ def test_importance_is_covariance_with_the_final_model(analysis, make_study, sma
         pair = frozenset([block.network_a, block.network_b])
         assert block.importance == pytest.approx(expected.pop(pair), abs=1e-6)
     assert not expected
+
+
+def test_only_split_halves_tell_noise_from_a_stable_pattern(make_study):
+    cohort = make_study(100)
+    noise = pd.DataFrame(np.random.default_rng(0).standard_normal((100, 8)))
+    result = mmm.analyze(
+        replace(cohort, phenotypes=noise), target=range(8), repeats=1, permutations=0
+    )
+    stability = result.importance["stability"].query("features == 'edges'")
+    assert stability["fold_r"].mean() > 0.7
+    assert abs(stability["split_half_r"].mean()) < 0.15
