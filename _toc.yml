@@ -25,10 +25,14 @@ parts:
       - file: notebooks/12_phenotypes_and_claims
   - caption: Beyond
     chapters:
+      - file: notebooks/13_real_brains
+      - file: notebooks/14_better_stacker
       - file: notebooks/15_own_study
   - caption: Reference
     chapters:
       - file: book/own-study
+      - file: book/inputs
+      - file: book/source-models
       - file: book/study-files
       - file: book/saved-files
       - file: book/batch

@@ -65,7 +65,7 @@ def parcel_key(name: str) -> str:
     True
     """
     known = None if re.search(r"\d", name) else _STRUCTURES.get(_structure(name))
-    return (known or name).strip().casefold()
+    return re.sub(r"[\s_-]+", "_", (known or name).strip().casefold())
 
 
 def named_order(parcels: Sequence[str]) -> int | None:

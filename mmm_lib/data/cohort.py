@@ -9,7 +9,7 @@ import pandas as pd
 
 from mmm_lib.data.account import Account
 from mmm_lib.data.connectivity import as_edges, count_parcels
-from mmm_lib.data.people import join_groups, same_scans
+from mmm_lib.data.people import join_groups, person_labels, same_scans
 from mmm_lib.data.scores import as_score, find_column, holds_numbers, is_identifier
 
 
@@ -29,7 +29,8 @@ class Cohort:
     simulated : bool
         Whether results from this cohort must be labelled simulated.
     groups : array of shape (n_people,), optional
-        Equal for rows of one person. By default, rows with the same ID or the same scan.
+        Equal for rows of one person. By default, rows with the same ID (in the index or a column
+        such as ``participant_id``) or the same scan.
     account : Account, optional
         What `read_cohort` did to the files.
     """
@@ -85,7 +86,9 @@ class Cohort:
         """An integer for each row; rows with the same one must stay on one side of any split."""
         if self.groups is not None:
             return join_groups([self.phenotypes.index, self.groups])
-        return join_groups([self.phenotypes.index], [] if self.simulated else same_scans(self.fc))
+        if self.simulated:
+            return join_groups([self.phenotypes.index])
+        return join_groups(person_labels(self.phenotypes), same_scans(self.fc))
 
     def column(self, name: str) -> pd.Series:
         """One column as it was read, whatever the letter case of `name`; text stays text."""

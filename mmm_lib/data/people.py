@@ -1,6 +1,8 @@
 """Which rows must stay together: scans of one person, and one scan under two IDs."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,9 +11,55 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from mmm_lib.data.connectivity import normalize, release_pages, row_blocks
+from mmm_lib.data.scores import PERSON_COLUMN, plain
 
 SEARCH_EDGES = 96
 COMPARED_EDGES = 1024
+OCCASION = re.compile(r"[_\s-](ses|visit|run)(?:sion)?(?:-([a-z0-9]+)|_?(\d+))(?![a-z0-9])", re.I)
+
+
+class Scan(NamedTuple):
+    """An ID taken apart. An empty session or run agrees with any."""
+
+    person: str
+    session: str = ""
+    run: str = ""
+
+
+def person_key(label: str) -> str:
+    """One spelling for a person's ID.
+
+    >>> {person_key(label) for label in ("50772", "0050772", "sub-0050772", "50772.0")}
+    {'50772'}
+    """
+    key = re.sub(r"^sub(j|ject)?([\W_]+|(?=\d))|(?<=\d)[.,]0$", "", label.strip().casefold())
+    key = re.sub(r"(?<!\d)[\W_]+|[\W_]+(?!\d)", "", key)  # 1_11 and 11_1 must stay apart
+    key = re.sub(r"[\W_]+", "-", key)
+    return re.sub(r"^(\D*)0+(?=\d+$)", r"\1", key)
+
+
+def take_apart(label: str) -> Scan:
+    found = {
+        kind.lower() == "run": person_key(word or number)
+        for kind, word, number in OCCASION.findall(label)
+    }
+    return Scan(OCCASION.sub("", label), found.get(False, ""), found.get(True, ""))
+
+
+def person_keys(labels: Sequence[str]) -> list[str]:
+    """Keys that are equal for the scans of one person, and never for two spellings in one list."""
+    people = [take_apart(label).person for label in labels]
+    keys = [person_key(person) for person in people]
+    return keys if len(set(keys)) == len(set(people)) else people
+
+
+def person_labels(table: pd.DataFrame) -> list[Any]:
+    """What a table says about whose row each is: its index, and columns such as participant_id."""
+    columns = [cells for name, cells in table.items() if PERSON_COLUMN.fullmatch(plain(name))]
+    return [
+        pd.Series(person_keys(list(map(str, cells)))).mask(pd.isna(np.asarray(cells)))
+        for cells in (table.index.to_flat_index(), *columns)
+    ]
 
 
 def same_scans(fc: np.ndarray) -> list[tuple[int, int]]:

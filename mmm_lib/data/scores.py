@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 PERSON_COLUMN = re.compile(
-    r"(src)?(participant|subject|subj|sub|person|patient|record)(id|key|code|no|number)?|[pes]?id"
+    r"(src)?(participant|subject|subj|sub)(id|key|code|no|number)?|(person|patient|record|e)?id"
 )
 SCAN_COLUMN = re.compile(r"scan(id)?|file(id|name)?")
 UNCLEAR = " (decimal mark unclear)"

@@ -70,6 +70,17 @@ def test_people_share_an_id_or_a_scan():
     assert list(Cohort("toy", fc, pd.DataFrame(index=list("aabcd"))).people) == [0, 0, 1, 2, 1]
 
 
+def test_people_are_known_from_a_column_or_a_session_suffix():
+    assert list(cohort(participant_id=["a", None, "a", None], patient=[1] * 4).people) == [
+        0,
+        1,
+        0,
+        2,
+    ]
+    table = pd.DataFrame(index=["sub-1_ses-1", "sub-2_ses-1", "sub-1_ses-2"])
+    assert list(Cohort("toy", np.eye(3), table).people) == [0, 1, 0]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_same_scans_equals_comparing_every_pair(seed):
     rng = np.random.default_rng(seed)

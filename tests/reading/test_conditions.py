@@ -69,6 +69,16 @@ def test_a_site_prefix_is_not_dropped_to_match_another_site(tmp_path):
         read_cohort(write_stack(tmp_path, FC, scans), write_table(tmp_path, rows))
 
 
+def test_conns_subject_numbers_are_not_joined_across_a_gap(tmp_path):
+    write_files(tmp_path, "conn", SERIES, ["001", "002", "003", "004", "005"])
+    ids = ["sub-01", "sub-02", "sub-04", "sub-05", "sub-06"]
+    with pytest.raises(ValueError, match=r"CONN's order.*--ids"):
+        read_cohort(tmp_path, write_table(tmp_path, ids))
+    (tmp_path / "order.txt").write_text("\n".join(ids))
+    cohort = read_cohort(tmp_path, tmp_path / "table.csv", ids=tmp_path / "order.txt")
+    assert list(cohort.scores()["score"]) == [0, 1, 2, 3, 4]
+
+
 def test_two_columns_that_match_differently_need_a_choice(tmp_path):
     stack = write_stack(tmp_path, FC, list("12345"))
     table = write_table(tmp_path, list("12345"), id=list("23451"))

@@ -99,6 +99,23 @@ def test_different_measures_of_a_person_are_not_averaged(tmp_path):
         read_cohort(tmp_path)
 
 
+@pytest.mark.parametrize("word", ["about 3", "#DIV/0!"])
+@pytest.mark.parametrize("place", [(0, 0), (0, 5), (7, 0)])
+def test_a_stray_word_is_named_and_never_taken_for_a_label(tmp_path, word, place):
+    cells = SERIES[0].astype(object)
+    cells[place] = word
+    forms.save_series(tmp_path / "a.tsv", cells)
+    with pytest.raises(ValueError, match=word):
+        read_cohort(tmp_path / "a.tsv")
+
+
+def test_titles_and_empty_lines_above_a_matrix(tmp_path):
+    forms.save_relmat(path := tmp_path / "a.tsv", forms.r(SERIES[0]))
+    titles = "My study" + "\t" * 12 + "\nExported\t2024\n" + "\t" * 12 + "\n\n"
+    path.write_text("\ufeff" + titles + path.read_text().replace("-", "\u2212") + "\n", "utf-8")
+    np.testing.assert_allclose(read_cohort(path).fc, edges(SERIES[:1]), atol=1e-6)
+
+
 def test_censored_volumes_are_dropped(tmp_path):
     forms.save_series(tmp_path / "a.tsv", np.insert(SERIES[0], [0, 9, 40], np.nan, axis=0))
     np.testing.assert_allclose(read_cohort(tmp_path / "a.tsv").fc, edges(SERIES[:1]), atol=1e-6)
@@ -163,6 +180,13 @@ def test_pickled_arrays_are_not_loaded(tmp_path):
     np.save(tmp_path / "fc.npy", np.array([{}, {}]))
     with pytest.raises(ValueError, match="array of numbers"):
         read_cohort(tmp_path / "fc.npy")
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path, capsys, monkeypatch):
+    write_files(tmp_path, "npy matrix", SERIES)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    read_cohort(tmp_path)
+    assert "0/5" in capsys.readouterr().err
 
 
 def test_a_wrong_path_or_option_is_named(tmp_path):

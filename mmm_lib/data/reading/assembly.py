@@ -9,10 +9,10 @@ from pydantic import ValidationError
 
 from mmm_lib.data.account import Account
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.data.people import join_groups, same_scans
+from mmm_lib.data.people import join_groups, person_keys, same_scans
 from mmm_lib.data.reading.atlas_tables import name_parcels
 from mmm_lib.data.reading.gaps import compact, find_gaps
-from mmm_lib.data.reading.ids import id_columns, match_rows, person_keys
+from mmm_lib.data.reading.ids import id_columns, match_rows
 from mmm_lib.data.reading.limits import naming
 from mmm_lib.data.reading.numbers import MISSING, typed
 from mmm_lib.data.reading.options import ReadOptions, option
@@ -86,7 +86,8 @@ def read_cohort(
     if (n_people := len(set(by_id))) < len(fc):
         account.note(f"The scans are of {n_people} people; each person's stay in one fold.")
     return Cohort(
-        name or next(p.stem for p in (path, *path.absolute().parents) if "*" not in p.name),
+        name
+        or next(p.stem for p in (path.absolute(), *path.absolute().parents) if "*" not in p.name),
         fc,
         phenotypes[kept],
         parcels=scans.parcels,

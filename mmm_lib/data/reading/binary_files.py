@@ -29,6 +29,7 @@ class Variable(NamedTuple):
     n_bytes: int
     numeric: bool
     load: Callable[[], np.ndarray]
+    pickled: bool = False
 
 
 def read_npy(path: Path, options: ReadOptions, limit: int) -> Stored:
@@ -46,7 +47,7 @@ def read_npz(path: Path, options: ReadOptions, limit: int) -> Stored:
                 shape, _, dtype = read(file)
             name, size = member.removesuffix(".npy"), math.prod(shape) * dtype.itemsize
             load = partial(_npz_array, path, name)
-            variables[name] = Variable(shape, size, dtype.kind in "fiu", load)
+            variables[name] = Variable(shape, size, dtype.kind in "fiu", load, dtype.hasobject)
     return _choose(variables, options, limit)
 
 
@@ -107,6 +108,11 @@ def _hdf5_array(path: Path, name: str) -> np.ndarray:
 
 
 def _load(variables: dict[str, Variable], name: str, limit: int) -> np.ndarray:
+    if variables[name].pickled:
+        raise ValueError(
+            f"Expected plain text in {name!r}; it holds Python objects, which are never loaded. "
+            f"Save it as np.array({name}, dtype=str)."
+        )
     check_size(variables[name].n_bytes, limit)
     check_memory(variables[name].n_bytes)
     with decoding(f"plain numbers or text in {name!r}"):

@@ -126,10 +126,11 @@ def _is_fisher_z(diagonal: np.ndarray, largest: float) -> bool:
     blank = not len(diagonal)
     if largest == 0 or (not blank and np.allclose(diagonal, 1, atol=0.01) and largest <= MAX_R):
         return False
-    clipped = not blank and 3 < diagonal.min() == diagonal.max()  # as from arctanh(0.999)
-    if largest <= MAX_Z and (np.isinf(diagonal).any() or clipped or (blank and largest > MAX_R)):
+    # arctanh(1) is infinite, or large where r was clipped or rounded.
+    huge = not blank and diagonal.min() > 3 and diagonal.max() in (diagonal.min(), np.inf)
+    if largest <= MAX_Z and (huge or (blank and largest > MAX_R)):
         return True
-    shown = "a blank diagonal" if blank else f"a diagonal of {diagonal[0]:.3g}"
+    shown = "a blank diagonal" if blank else f"a diagonal up to {diagonal.max():.3g}"
     raise (UnknownScaleError if blank and largest <= MAX_R else ValueError)(
         f"Expected Pearson's r or Fisher z; {shown} and values up to {largest:.3g} do not tell "
         f"which. {SAY_WHICH}"

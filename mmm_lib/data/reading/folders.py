@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from mmm_lib.data.account import Account, some
-from mmm_lib.data.reading.ids import OCCASION
+from mmm_lib.data.people import OCCASION
 
 Run = tuple[Path, ...]  # one file, or the time series of cortex and of subcortex
 ENDING = re.compile(r"\.(npy|npz|mat|tsv|csv|txt|1d|ptseries\.nii|pconn\.nii)$", re.I)
@@ -76,9 +76,10 @@ def _bids_runs(files: list[Path], join_atlases: bool, account: Account) -> list[
     for entity in ("task", "space", "desc", "meas", *["atlas"] * (not joined)):
         _check_one_kind(entity, {_entities(f).get(entity, "") for f in files} - {""})
 
-    def rank(file: Path) -> tuple[bool, bool, bool]:
+    def rank(file: Path) -> tuple[bool, ...]:
         # XCP-D's matrix leaves out censored volumes; giga_connectome's (meas-) is shrunk.
-        return "meas" in _entities(file), "_timeseries." in file.name, file.suffix == ".nii"
+        named = _entities(file)
+        return "meas" in named, "_timeseries." in file.name, file.suffix == ".nii", "desc" in named
 
     forms: dict[tuple[str, ...], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
@@ -124,11 +125,11 @@ def _labels(files: list[Path]) -> list[str]:
 def _repeats(label: str, runs: list[Run]) -> list[Run]:
     """A scan's runs; XCP-D's concatenation of them, where there is one, stands for all."""
 
-    def kind(run: Run) -> str:
-        name = REPEATS.sub("", OCCASION.sub("", ENDING.sub("", run[0].name)))
-        return "" if BIDS_SCAN.match(run[0].name) else name
+    def kind(file: Path) -> str:
+        path = "_".join(file.parent.parts if BIDS_SCAN.match(file.name) else file.parts)
+        return REPEATS.sub("", OCCASION.sub("", path))
 
-    if len({kind(run) for run in runs}) > 1 or len({run[0].name for run in runs}) < len(runs):
+    if len({kind(run[0]) for run in runs}) > 1:
         raise ValueError(
             f"Expected the files of {label} to differ only in their run; found "
             f"{some(run[0] for run in runs)}. Give a glob that picks one kind."

@@ -4,53 +4,17 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mmm_lib.data.account import some
+from mmm_lib.data.people import Scan, person_key, take_apart
 from mmm_lib.data.reading.numbers import MISSING
 from mmm_lib.data.reading.options import ReadOptions, option
 from mmm_lib.data.scores import PERSON_COLUMN, SCAN_COLUMN, find_column, plain
 
-OCCASION = re.compile(r"[_\s-](ses|visit|run)(?:sion)?(?:-([a-z0-9]+)|_?(\d+))(?![a-z0-9])", re.I)
 SESSION_COLUMN = re.compile(r"(ses|session|visit|timepoint|wave)(id|label)?|eventname")
-
-
-class Scan(NamedTuple):
-    """An ID taken apart. An empty session or run agrees with any."""
-
-    person: str
-    session: str = ""
-    run: str = ""
-
-
-def person_key(label: str) -> str:
-    """One spelling for a person's ID.
-
-    >>> {person_key(label) for label in ("50772", "0050772", "sub-0050772", "50772.0")}
-    {'50772'}
-    """
-    key = re.sub(r"^sub(j|ject)?([\W_]+|(?=\d))|(?<=\d)[.,]0$", "", label.strip().casefold())
-    key = re.sub(r"(?<!\d)[\W_]+|[\W_]+(?!\d)", "", key)  # 1_11 and 11_1 must stay apart
-    key = re.sub(r"[\W_]+", "-", key)
-    return re.sub(r"^(\D*)0+(?=\d+$)", r"\1", key)
-
-
-def take_apart(label: str) -> Scan:
-    found = {
-        kind.lower() == "run": person_key(word or number)
-        for kind, word, number in OCCASION.findall(label)
-    }
-    return Scan(OCCASION.sub("", label), found.get(False, ""), found.get(True, ""))
-
-
-def person_keys(labels: Sequence[str]) -> list[str]:
-    """Keys that are equal for the scans of one person, and never for two spellings in one list."""
-    people = [take_apart(label).person for label in labels]
-    keys = [person_key(person) for person in people]
-    return keys if len(set(keys)) == len(set(people)) else people
 
 
 def _readings(scans: Sequence[str], rows: Sequence[str]) -> Iterator[tuple[list[str], list[str]]]:
@@ -141,6 +105,14 @@ def match_rows(
         found |= {column: _claims(scans, table, column) for column in others}
     column = max(found, key=lambda c: (_count(found[c][0]), -found[c][1]), default=table.columns[0])
     claims = found[column][0] if found else []
+    # CONN numbers people in the order they were added, so a gap in the IDs shifts the rest.
+    counted = all(re.fullmatch(r"Subject\d{3,}", label) for label in ids)
+    if counted and _count(claims) < min(len(ids), len(table)):
+        raise ValueError(
+            f"Expected a row for each of CONN's subject numbers ({some(ids, 3)}); column "
+            f"{column!r} has {some(table[column], 3)}. List the IDs in CONN's order, one a line, "
+            f"and give {option('ids')}."
+        )
     if not _count(claims):
         raise ValueError(
             f"Expected IDs that match the scans' ({some(ids, 3)}); column {column!r} has "

@@ -14,7 +14,7 @@ from mmm_lib.data.atlas import N_CORTICAL
 from mmm_lib.data.connectivity import count_parcels, release_pages
 from mmm_lib.data.parcel_order import order_by_name, parcel_places
 from mmm_lib.data.reading import binary_files, edges, limits
-from mmm_lib.data.reading.folders import Run, find_scans
+from mmm_lib.data.reading.folders import CONN_SCAN, Run, find_scans
 from mmm_lib.data.reading.limits import naming
 from mmm_lib.data.reading.options import ReadOptions, option
 from mmm_lib.data.reading.stored import Stored
@@ -48,8 +48,11 @@ def read_scans(path: Path, skip: Sequence[Path], options: ReadOptions, account: 
     if len(files) == 1:
         with naming(files[0]):
             return _read_one_file(files[0], next(iter(found)), options, account)
+    ids: list[str] | None = list(found)
     if options.ids is not None:
-        raise ValueError(f"{path}: these files take their IDs from their names. Leave out --ids.")
+        if not CONN_SCAN.match(files[0].name):
+            raise ValueError(f"{path}: these files' names give their IDs. Leave out --ids.")
+        ids = _stack_ids(path, None, len(found), options, account)
     for file in files:  # before the long part
         with naming(file):
             limits.check_file(file, limits.MAX_SCAN_BYTES)
@@ -59,7 +62,7 @@ def read_scans(path: Path, skip: Sequence[Path], options: ReadOptions, account: 
         [(" with ".join(map(str, run)), partial(_load_run, run, options)) for run in runs]
         for runs in found.values()
     ]
-    return replace(_gather(sources, options, account), ids=list(found))
+    return replace(_gather(sources, options, account), ids=ids)
 
 
 def _load(path: Path, options: ReadOptions, limit: int) -> Stored:
@@ -180,7 +183,7 @@ def _read_one_file(path: Path, label: str, options: ReadOptions, account: Accoun
 
         sources = [[(f"scan {row + 1}", partial(load, row))] for row in range(len(stack))]
         scans = _gather(sources, options, account)
-    scans.ids = _stack_ids(path, stored, len(stack), options, account)
+    scans.ids = _stack_ids(path, stored.ids, len(stack), options, account)
     if stored.phenotypes is not None and len(stored.phenotypes) == len(stack):
         scores = pd.DataFrame(stored.phenotypes.reshape(len(stack), -1))
         scans.table = scores.map("{:.17e}".format).rename(columns=lambda place: f"y{place + 1}")
@@ -232,9 +235,9 @@ def _holds_matrices(stack: np.ndarray) -> bool:
 
 
 def _stack_ids(
-    path: Path, stored: Stored, n_scans: int, options: ReadOptions, account: Account
+    path: Path, ids: list[str] | None, n_scans: int, options: ReadOptions, account: Account
 ) -> list[str] | None:
-    ids, beside = stored.ids, path.with_name(f"{path.stem}_ids.txt")
+    beside = path.parent / f"{path.stem}_ids.txt"
     source = options.ids or (beside if ids is None and beside.is_file() else None)
     if source is not None:
         with naming(source):

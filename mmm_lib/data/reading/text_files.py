@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mmm_lib.data.reading.limits import MAX_TEXT_BYTES, check_size
-from mmm_lib.data.reading.numbers import MISSING
+from mmm_lib.data.reading.numbers import MISSING, is_number
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.stored import Stored
 from mmm_lib.data.reading.tables import read_text
@@ -19,7 +19,7 @@ from mmm_lib.data.scores import is_identifier
 
 NUMBERED = re.compile(r"(?:V|Var|X|Mean_|NZMean_)?(\d+)(?:\.0*|\.0+e\+00)?")
 TIME_LABEL = re.compile(r"(t|tr|time|timepoint|vol|volume|frame|index)[_ ]?\d*", re.I)
-VALUE = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?|-nan", re.I)
+COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 
 
 def are_numbered(labels: Sequence[str]) -> bool:
@@ -28,12 +28,15 @@ def are_numbered(labels: Sequence[str]) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return cell.casefold() in MISSING or bool(VALUE.fullmatch(cell))
+    return (
+        cell.casefold() in MISSING or is_number(cell) or cell.casefold() in ("inf", "-inf", "-nan")
+    )
 
 
 def read_text_array(path: Path, options: ReadOptions, limit: int) -> Stored:
     check_size(path.stat().st_size, min(limit, MAX_TEXT_BYTES))
-    lines = {n + 1: line for n, line in enumerate(read_text(path).splitlines()) if line.strip(" ")}
+    text = read_text(path).replace("\u2212", "-")
+    lines = {n + 1: line for n, line in enumerate(text.splitlines()) if line.strip(" ")}
     probe = max(list(lines.values())[-3:], key=len, default="").strip(" ")
     separator = next((mark for mark in "\t;,|" if mark in probe), " ")
     if separator == "," and re.search(r"\d +-?\d", probe) and "." not in probe:
@@ -83,25 +86,24 @@ def _split_header(lines: dict[int, str], separator: str) -> tuple[list[str], dic
     """The header's cells, if there is one, and the lines of values. Titles and comments go."""
     header: list[str] = []
     width = len(_cells(max(list(lines.values())[-3:], key=len, default=""), separator))
-    start = None
     for number, line in lines.items():
         cells = _cells(line, separator)
         filled = [cell for cell in cells if cell]
-        values = cells[-1 - len(cells) // 2 :] if len(cells) > 2 else cells
-        titled = len(filled) == 1 and not _is_value(filled[0]) and not header
-        if line.lstrip().startswith("#") or titled or not all(map(_is_value, values)):
-            header = cells if len(filled) >= max(2, width - 2) else header
-        elif not header and _counts_columns(filled, lines, number, separator):
+        n_words = sum(not _is_value(cell) for cell in filled)
+        counts = not header and _counts_columns(filled, lines, number, separator)
+        # A line of values may begin with labels or hold a stray word; a title is mostly words.
+        wordy = n_words > 0 and 2 * n_words >= len(filled)
+        empty_parcel = len(cells) == width and filled == cells[:1] and cells[0] in header
+        if filled and not (counts or COMMENT.match(line) or (wordy and not empty_parcel)):
+            return header, {n: v for n, v in lines.items() if n >= number and not COMMENT.match(v)}
+        if not filled and not header and len(lines) == width:
+            return header, lines  # a bare matrix whose first parcel is empty
+        if len(set(filled)) >= max(2, width - 2) and len(filled) > len([*filter(None, header)]):
             header = cells
-        else:
-            start = number
-            break
-    if start is None:
-        raise ValueError(
-            "Expected lines of numbers; there are none. If this is not connectivity, give a glob "
-            "that leaves it out."
-        )
-    return header, {n: line for n, line in lines.items() if n >= start and line[0] != "#"}
+    raise ValueError(
+        "Expected lines of numbers; there are none. If this is not connectivity, give a glob "
+        "that leaves it out."
+    )
 
 
 def _counts_columns(cells: list[str], lines: dict[int, str], number: int, separator: str) -> bool:
@@ -126,17 +128,22 @@ def _parse(body: dict[int, str], separator: str) -> tuple[list[str], np.ndarray]
                 f"Expected {len(first)} values in every line; line {number} has {n_cells}. "
                 "The file may be cut short: copy or save it again."
             )
-    n_labels = next((place for place, cell in enumerate(first[:2]) if _is_value(cell)), 2)
-    n_labels = min(n_labels, len(first) - 1)
+    sample = [_cells(line, separator) for line in list(filled.values())[:5]]
+    labelled = [
+        not any(_is_value(cells[place]) for cells in sample) for place in range(len(first) - 1)[:2]
+    ]
+    n_labels = [*labelled, False].index(False)
     lines = [line if n in filled else separator * (len(first) - 1) for n, line in body.items()]
-    quoted_commas = any("," in cell for cell in first[n_labels:])
-    commas = quoted_commas or (separator != "," and re.search(r",\d+\W*$|\d,\d+[\t; ]", lines[-1]))
+    numbers = " ".join(cell for cells in sample for cell in cells[n_labels:][:50])
+    marks = re.findall(r"[.,](?=\d+(?![\d.,]))", numbers)
+    decimal, thousands = ",." if marks and "." not in marks else ".,"
     try:
         table = pd.read_csv(
             io.StringIO("\n".join(lines)),
             sep=r"\s+" if separator == " " else separator,
             header=None,
-            decimal="," if commas else ".",
+            decimal=decimal,
+            thousands=thousands if re.search(r"[.,]\d{3}[.,]", numbers) else None,
             dtype={column: str if column < n_labels else float for column in range(len(first))},
             na_values=[".", "-", "N/a", "NAN"],
             skipinitialspace=True,
@@ -145,8 +152,8 @@ def _parse(body: dict[int, str], separator: str) -> tuple[list[str], np.ndarray]
         )
     except ValueError as error:
         raise ValueError(
-            f"Expected only numbers below the header; {str(error)[:80]}. If this is not "
-            "connectivity, give a glob that leaves it out."
+            f"Expected only numbers below the header; {str(error)[:80]}. Correct it or, if this "
+            "is not connectivity, give a glob that leaves the file out."
         ) from error
     labels = [str(label).strip() for label in table[0]] if n_labels else []
     return labels, table.iloc[:, n_labels:].to_numpy(float)
