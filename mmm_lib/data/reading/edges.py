@@ -94,7 +94,8 @@ def _time_in_rows(stored: Stored, options: ReadOptions) -> bool:
     expected = f", and {n_parcels} parcels do not settle it" if n_parcels else ""
     raise ValueError(
         f"Time series of shape {shape} do not say which axis is time{expected}. Give "
-        f"{option('orientation', 'time_in_rows')}, or parcels_in_rows."
+        f"{option('orientation', 'time_in_rows')}, or parcels_in_rows. If the rows are people "
+        "instead, each needs the n(n-1)/2 edges of n parcels."
     )
 
 
