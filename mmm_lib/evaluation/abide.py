@@ -85,16 +85,17 @@ def abide_scores(
         raise ValueError(f"Expected a list of variants among {VARIANTS}; got {variants!r}.")
     digest = fingerprint(abide)
 
-    def task(variant: str, site: str, without: tuple[str, ...]) -> pd.DataFrame:
+    # The cohort is an argument, so that workers share its FC instead of each task copying it.
+    def task(cohort: Cohort, variant: str, site: str, without: tuple[str, ...]) -> pd.DataFrame:
         def compute() -> pd.DataFrame:
             with threadpool_limits(1):  # so that rounding does not depend on the workers
-                return _score_site(abide, variant, site, without, repeats, seed)
+                return _score_site(cohort, variant, site, without, repeats, seed)
 
         key = [digest, variant, site, without, repeats, seed]
         return compute() if cache is None else cache.table("abide", key, compute)
 
     tasks = [
-        delayed(task)(variant, site, without)
+        delayed(task)(abide, variant, site, without)
         for variant in variants
         for site in TARGET_SITES
         for without in (FAMILIES if variant == "removed" else [()])

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
 
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.simulator import DESIGNS, N_TRAITS, Population
@@ -64,11 +66,20 @@ def gain_map(
     largest = population.cohort(SOURCE, seed, n_people=max(sizes))
     cohorts = {f"{size:,} people": largest.select(slice(size)) for size in sizes}
     cohorts["shuffled"] = shuffled(largest, rng)
-    krr = kshot(target, None, ["krr"], ks, repeats, seed, n_jobs=n_jobs)
-    tables = []
-    for label, cohort in cohorts.items():
-        sources = train_sources([[cohort]], network=None, random_state=seed, device="cpu")
-        own = kshot(target, sources, ["multilayer", "bayesian"], ks, repeats, seed, n_jobs=n_jobs)
-        tables.append(pd.concat([krr, own]).assign(sources=label))
-    table = pd.concat(tables, ignore_index=True)
+
+    def score(cohort: Cohort | None) -> pd.DataFrame:
+        with threadpool_limits(1):  # so that rounding does not depend on the workers
+            if cohort is None:
+                return kshot(target, None, ["krr"], ks, repeats, seed)
+            sources = train_sources([[cohort]], network=None, random_state=seed, device="cpu")
+            return kshot(target, sources, ["multilayer", "bayesian"], ks, repeats, seed)
+
+    krr, *stacked = Parallel(n_jobs=n_jobs)(delayed(score)(c) for c in [None, *cohorts.values()])
+    table = pd.concat(
+        [
+            pd.concat([krr, own]).assign(sources=label)
+            for label, own in zip(cohorts, stacked, strict=True)
+        ],
+        ignore_index=True,
+    )
     return table.assign(relatedness=table["phenotype"].map(related))

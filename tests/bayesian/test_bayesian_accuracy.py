@@ -1,4 +1,4 @@
-"""What the method promises, on small simulations. `benchmarks/` measures it at full size."""
+"""What the method promises, on small simulations. Its chapter measures it at full size."""
 
 import numpy as np
 import pandas as pd
