@@ -28,9 +28,13 @@ sphinx:
     bibtex_default_style: plain
     myst_heading_anchors: 3
     nb_merge_streams: true
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     nb_output_stderr: warn
     autodoc_member_order: bysource
     autodoc_typehints: none
+    autodoc_preserve_defaults: true
+    napoleon_use_rtype: false
     default_role: code
     napoleon_use_ivar: true
     html_theme_options:

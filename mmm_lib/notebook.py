@@ -66,7 +66,7 @@ def table(
     kind = "text" if frame.select_dtypes("number").empty else None
     options = {"float_format": number, "na_rep": "n/a", "index": index}
     with pd.option_context("display.max_colwidth", None):
-        html = frame.to_html(border=0, classes=kind, **options)
+        html = frame.to_html(border=0, classes=kind, **options).replace("\\n", "<br>")
         text = frame.to_string(**options)
     html = (
         f'<figure class="mmm"><figcaption>{escape(caption)}</figcaption><div>{html}</div></figure>'

@@ -8,12 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from mmm_lib.evaluation.kshot import mean_over_phenotypes
 from mmm_lib.evaluation.published import published_scores
 from mmm_lib.plots.style import METHOD_COLORS, METHOD_LABELS, METRIC_LABELS, new_figure, plain
 
-_MARK = {"color": "black", "markerfacecolor": "white", "markersize": 4.5, "linestyle": ""}
+_MARK = {
+    "color": "black",
+    "markerfacecolor": "white",
+    "markersize": 3.5,
+    "markeredgewidth": 0.7,
+    "linestyle": "",
+}
 
 
 def _places(n_groups: int, n_methods: int) -> np.ndarray:
@@ -48,8 +55,29 @@ def _grouped_boxes(axes: Axes, rows: pd.DataFrame, by: str, groups: Sequence, me
         values = [own.loc[own[by] == group, metric] for group in groups]
         _boxes(axes, values, places, method, 0.7 / len(methods))
     axes.axhline(0, color="0.6", linewidth=0.6, zorder=0)
+    for between in np.arange(len(groups) - 1) + 0.5:
+        axes.axvline(between, color="0.9", linewidth=0.6, zorder=0)
     axes.set_xticks(range(len(groups)), map(plain, groups))
     axes.set_ylabel(METRIC_LABELS[metric])
+
+
+def _compress_below_zero(axes: Axes) -> None:
+    """One method far below zero would flatten all the others, so that side gets a third."""
+    low, high = axes.get_ylim()
+    if not 0 < high < -low:
+        return
+    factor = -2 * low / high
+    axes.set_yscale(
+        "function",
+        functions=(
+            lambda y: np.where(y < 0, y / factor, y),
+            lambda y: np.where(y < 0, y * factor, y),
+        ),
+    )
+    locator = MaxNLocator(4, steps=[1, 2, 5, 10])
+    axes.set_yticks(np.union1d(locator.tick_values(low, 0), locator.tick_values(0, high)))
+    axes.axhspan(low, 0, color="0.95", zorder=-1)
+    axes.set(ylim=(low, high), ylabel=f"{axes.get_ylabel()} (compressed below 0)")
 
 
 def _legend(figure: Figure, methods: Sequence[str], extra: Sequence[Line2D] = ()) -> None:
@@ -77,6 +105,7 @@ def accuracy_by_k(
         if published and means.notna().any():
             places = _places(len(ks), len(methods)).ravel()
             marks = axes.plot(places, means, marker="D", label="Published mean", zorder=3, **_MARK)
+        _compress_below_zero(axes)
     panels[-1].set_xlabel("Training people, K")
     _legend(figure, methods, marks)
     return figure

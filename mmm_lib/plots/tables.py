@@ -63,7 +63,7 @@ def pvalue_page(pvalues: pd.DataFrame, target: str, *, simulated: bool) -> str:
 def means_table(scores: pd.DataFrame, target: str, metric: str) -> pd.DataFrame:
     """A row a method and a column a K: our mean, with any published one in brackets."""
     means = beside_published(scores[scores["target"] == target])
-    theirs = means[f"{metric}_published"].map(" ({:z.3f})".format, na_action="ignore").fillna("")
+    theirs = means[f"{metric}_published"].map("\n({:z.3f})".format, na_action="ignore").fillna("")
     cells = pd.DataFrame(
         {
             "method": means["method"].map(METHOD_LABELS),

@@ -103,7 +103,7 @@ def learning_curves(record: Mapping[str, Any], *, simulated: bool) -> Figure:
             draw(trial["cod"], color="0.7", label="Completed")
     draw(record["cod"], color="black", linewidth=2, label="Kept")
     axes.set(xlabel="Epoch", ylabel="Validation COD")
-    axes.set_ylim(bottom=max(axes.get_ylim()[0], min(record["cod"]) - 0.05))
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], min(record["cod"]) - 0.3))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     lines = {line.get_label(): line for line in axes.lines}
     axes.legend(lines.values(), lines, frameon=False)
