@@ -16,4 +16,6 @@ def pytest_collectstart(collector):
 
 def pytest_runtest_setup(item):
     if missing := Chapter(item.path).missing_data({}):
-        pytest.skip(f"needs data that the project cannot redistribute: {', '.join(missing)}")
+        pytest.skip(
+            f"needs data that the project cannot redistribute: {', '.join(missing)}"
+        )

@@ -27,10 +27,8 @@ class _Canvas:
 
     def box(self, at: Point, size: Point, text: str, color: str | None = None) -> None:
         corner = (at[0] - size[0] / 2, at[1] - size[1] / 2)
-        colors = {"fc": to_rgba(color, 0.2) if color else "white", "ec": color or "0.5"}
-        self.axes.add_patch(
-            FancyBboxPatch(corner, *size, "round,pad=0,rounding_size=.06", **colors)
-        )
+        shape, face = "round,pad=0,rounding_size=.06", to_rgba(color or "white", 0.2)
+        self.axes.add_patch(FancyBboxPatch(corner, *size, shape, fc=face, ec=color or "0.5"))
         self.text(at, text)
 
     def text(self, at: Point, text: str, ha: str = "center", weight: str = "normal") -> None:

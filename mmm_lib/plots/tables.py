@@ -11,12 +11,14 @@ _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>{title}</title>
 <style>body {{ font-family: sans-serif; max-width: 55rem; margin: 2rem auto; padding: 0 1rem }}
-table {{ border-collapse: collapse; margin: 2rem 0 }} caption {{ text-align: left; font-weight: bold }}
+table {{ border-collapse: collapse; margin: 2rem 0 }}
+caption {{ text-align: left; font-weight: bold }}
 th, td {{ padding: .3rem .8rem; border-bottom: 1px solid #ccc }}</style>
 <h1>{title}</h1><p>{key}</p>{tables}</html>"""
 KEY = (
-    "Each cell gives the bootstrap p-value. ▲: the first method of the row scored higher; ▽: lower. "
-    "Bold survives a false discovery rate of 0.05. The published p-value, if any, is in brackets."
+    "Each cell gives the bootstrap p-value. ▲: the first method of the row scored higher; "
+    "▽: lower. Bold survives a false discovery rate of 0.05. "
+    "The published p-value, if any, is in brackets."
 )
 
 
