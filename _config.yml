@@ -16,11 +16,21 @@ html:
   home_page_in_navbar: true
 
 sphinx:
-  extra_extensions:
-    - sphinx-mathjax-offline
-    - sphinx.ext.autodoc
-    - sphinx.ext.napoleon
   config:
+    # In place of Jupyter Book's own list, whose sphinx_thebe throws an error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_design
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - sphinx-mathjax-offline
+      - sphinxcontrib.bibtex
     html_static_path: [book/_static]
     html_css_files: [book.css]
     html_show_copyright: false

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def read_parameters(texts: Mapping[str, str], chapters: Sequence[Chapter]) -> di
 def _value(name: str, text: str, default: Any) -> Any:
     if name.endswith(PATH_SUFFIXES):
         path = Path(text).expanduser()
-        if not path.exists():
+        if not (path.exists() or glob(str(path), recursive=True)):
             raise ValueError(f"Expected {name} to be a path that exists; got {text!r}.")
         return str(path.resolve())  # the kernel runs in another folder
     if isinstance(default, str):

@@ -70,6 +70,12 @@ def test_bad_input_is_refused_before_anything_runs(book, capsys, arguments, mess
     assert not (book / "runs").exists()
 
 
+def test_paths_and_globs_count_from_where_the_command_is_typed(book):
+    write_chapter(book, code="import glob\nprint(len(glob.glob(data_folder)))")
+    assert main(["book", "smoke", "--no-render", "-p", "data_folder", "_*.yml"]) == 0
+    assert cells_of(book / "runs/books/smoke-seed0")[-1].outputs[0].text == "2\n"
+
+
 def test_refresh_stores_outputs_and_forgets_the_last_parameters(book):
     assert main(["book", "smoke", "--refresh"]) == 0
     assert cells_of(book)[-1].outputs[0].text == "smoke 0\n"

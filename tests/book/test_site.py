@@ -1,6 +1,7 @@
 """The rendered book, in headless Chromium with no network."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import unquote, urlparse
@@ -67,6 +68,8 @@ def test_a_page_is_whole(site, page, name):
             arg=formulas,
         )
         assert page.locator("mjx-merror").count() == 0
+
+    assert not re.search(r"\{[\w:]+\}`", page.locator("article").inner_text()), "raw MyST role"
 
     images = page.locator("article img").evaluate_all("xs => xs.map(x => [x.alt, x.naturalWidth])")
     assert all(alt and width for alt, width in images)
