@@ -1,4 +1,4 @@
-"""Simulated stand-ins for the paper's cohorts. ``data_synthetic/README.md`` gives the model."""
+"""Simulated stand-ins for the paper's cohorts. ``book/simulator.md`` gives the model."""
 
 import zlib
 from collections.abc import Iterator
