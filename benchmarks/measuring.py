@@ -23,7 +23,7 @@ def timed(work: Callable[[], T], repeats: int = 1) -> tuple[T, float]:
 
 @contextmanager
 def peak_memory() -> Iterator[list[int]]:
-    """Yield a list whose one item follows the peak resident bytes of this process and its children."""
+    """Yield a list whose one item is the peak resident bytes of this process and its children."""
     peak, done, own = [0], threading.Event(), psutil.Process()
 
     def watch() -> None:

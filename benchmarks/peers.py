@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -45,29 +44,28 @@ def _row(work: str, peer: str, floor: float, ours: Timing, theirs: Timing, atol:
     }
 
 
-def stacking(run: mmm.Run) -> list[dict]:
-    """One draw at each K. Each side fits 35 phenotypes and predicts the whole cohort."""
+def stacking(run: mmm.Run, repeats: int = 10) -> list[dict]:
+    """Draws at each K. Each side fits 35 phenotypes and predicts the whole cohort.
+
+    Against GridSearchCV our time includes the cohort's kernel, which `kshot` forms once.
+    """
     target = run.targets["HCP-YA"]
     scores = target.scores()
     unit = mmm.normalize(run.sources.transform(target))
     kernel = unit @ unit.T
-    samples = [make_draws(scores, k, 1, 0)[0].sample(scores.to_numpy()) for k in PAPER_KS]
+    draws = [draw for k in PAPER_KS for draw in make_draws(scores, k, repeats, 0)]
+    samples = [draw.sample(scores.to_numpy()) for draw in draws]
     cases = [(sample.rows, sample.z_scores()[0], sample.folds()) for sample in samples]
 
     def splits(rows: np.ndarray, folds: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
         return [(np.delete(np.arange(len(rows)), fold), fold) for fold in folds]
 
-    def ours(precomputed: bool) -> np.ndarray:
+    def ours(kernel: np.ndarray) -> np.ndarray:
         predictions = []
         for rows, y, folds in cases:
-            if precomputed:
-                towards = kernel[rows]
-                dual = solve_kernel_ridge(towards[:, rows], y, STACKER_GRID, folds).dual
-                predictions.append(dual.T @ towards)
-            else:
-                x = unit[rows]
-                dual = solve_kernel_ridge(x @ x.T, y, STACKER_GRID, folds).dual
-                predictions.append(np.linalg.multi_dot([dual.T, x, unit.T]))
+            towards = kernel[rows]
+            dual = solve_kernel_ridge(towards[:, rows], y, STACKER_GRID, folds).dual
+            predictions.append(dual.T @ towards)
         return np.vstack(predictions)
 
     def grid_search() -> np.ndarray:
@@ -92,10 +90,11 @@ def stacking(run: mmm.Run) -> list[dict]:
 
     work = "K-shot stacking"
     with threadpool_limits(1):
-        from_features, from_kernel = (timed(partial(ours, p), 20) for p in (False, True))
+        from_features = timed(lambda: ours(unit @ unit.T), 5)
+        from_kernel = timed(lambda: ours(kernel), 5)
         return [
-            _row(work, "GridSearchCV", 500, from_features, timed(grid_search, 2), 1e-10),
-            _row(work, "himalaya", 3, from_kernel, timed(himalaya, 20), 1e-10),
+            _row(work, "GridSearchCV", 500, from_features, timed(grid_search), 1e-10),
+            _row(work, "himalaya", 3, from_kernel, timed(himalaya, 5), 1e-10),
         ]
 
 

@@ -1,4 +1,4 @@
-"""Fine-tuning written the obvious way, one torch model a fit: the tests' oracle and the yardstick."""
+"""Fine-tuning the obvious way, one torch model a fit: the tests' oracle and the yardstick."""
 
 import copy
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,11 @@ from mmm_lib.data.reading.assembly import read_cohort
 from mmm_lib.data.scores import as_score, find_column
 from mmm_lib.storage import PathLike
 
-SIMULATED_MARK = "SIMULATED.txt"
-
 
 def open_cohort(
     fc: PathLike | Cohort, phenotypes: PathLike | None, where: Sequence[str], **reading: Any
 ) -> Cohort:
-    """The rows that `where` keeps. Files that lie beside a `SIMULATED_MARK` are simulated."""
+    """The rows that `where` keeps."""
     if isinstance(fc, Cohort):
         if phenotypes is not None or reading.keys() - {"keep_unmatched"}:
             raise ValueError(
@@ -33,8 +30,6 @@ def open_cohort(
         raise ValueError("Expected paths or a Cohort; got arrays. Pass Cohort(name, fc, table).")
     else:
         cohort = read_cohort(fc, phenotypes, **reading)
-        if (Path(fc).expanduser().parent / SIMULATED_MARK).is_file():
-            cohort = replace(cohort, simulated=True)
     for condition in where:
         cohort = cohort.select(_meeting(cohort, condition))
         if cohort.account is not None:

@@ -1,4 +1,4 @@
-"""Functional connectivity (FC): from time series to the normalised edge vectors that models read."""
+"""Functional connectivity (FC): from time series to the normalised edges that models read."""
 
 import math
 import mmap
@@ -37,7 +37,7 @@ def connectivity(time_series: ArrayLike) -> np.ndarray:
         )
     with np.errstate(invalid="ignore", divide="ignore"):
         series = np.where(np.ptp(series, axis=0) > 0, series, np.nan)
-        return np.corrcoef(series, rowvar=False)
+        return np.asarray(np.corrcoef(series, rowvar=False))
 
 
 def count_parcels(n_edges: int) -> int:

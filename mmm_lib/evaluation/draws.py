@@ -17,7 +17,7 @@ MAX_SHARED_VALUE = 0.8
 
 @dataclass(frozen=True, eq=False)
 class Draw:
-    """K training rows, shared by the phenotypes in `columns`; all others who have them are `test`."""
+    """K training rows, shared by the phenotypes in `columns`; others who have them are `test`."""
 
     repeat: int
     columns: np.ndarray

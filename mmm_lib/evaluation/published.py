@@ -1,8 +1,8 @@
 """The published results, to set beside ours.
 
 The scores are the means behind Figures 4 and 5, from the replication check in the authors' code
-(ThomasYeoLab/CBIG, Chen2024_MMM). The p-values are Tables 2 and 3 of the preprint (Chen et al. 2023,
-doi:10.1101/2023.12.05.569848); six that could not be read from our copy are missing.
+(ThomasYeoLab/CBIG, Chen2024_MMM). The p-values are Tables 2 and 3 of the preprint (Chen et al.
+2023, doi:10.1101/2023.12.05.569848); six that could not be read from our copy are missing.
 """
 
 from pathlib import Path

@@ -60,7 +60,7 @@ def solve_kernel_ridge(
         Add an unpenalised intercept, refitted in every fold.
     scoring : {"r2", "squared_error"}
         Mean R-squared over folds, or pooled squared error. As in scikit-learn, a fold whose values
-        are all equal scores an R-squared of 0. Where every fold is like that, squared error decides.
+        are all equal scores an R-squared of 0. Where every fold is so, squared error decides.
     """
     alphas = np.asarray(alphas, dtype=float)
     if fit_intercept:

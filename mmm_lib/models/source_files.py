@@ -41,7 +41,7 @@ class _Manifest(_Header, extra="forbid"):
 
 
 def _arrays(cohort: CohortModels) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     linears = {"ridge": cohort.ridge, "second_layer": cohort.second_layer}
     if cohort.network is not None:
         linears["output"] = cohort.network.output

@@ -145,8 +145,8 @@ class _CohortTrainer:
         if unusable.any():
             raise ValueError(
                 f"{cohort.name}: a source phenotype must vary, with at least {MIN_TRAINING} "
-                f"training and {MIN_VALIDATION} validation people; {list(scores.columns[unusable])} "
-                "are constant or too sparse. Leave these columns out."
+                f"training and {MIN_VALIDATION} validation people; "
+                f"{list(scores.columns[unusable])} are constant or too sparse. Leave them out."
             )
         self.phenotypes = ((scores - train.mean()) / train.std(ddof=0)).to_numpy()
         self.key = [fingerprint(cohort), seed, device]

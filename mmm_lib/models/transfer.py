@@ -3,7 +3,7 @@
 The frozen layers give each person fixed activations X. An SGD step changes the next layer's
 weights by ``X[batch].T @ gradient``, so it changes its outputs ``X @ W`` by
 ``(X @ X[batch].T) @ gradient``. With few people we train those outputs directly, which needs no
-forward product; with many, the weights. Either way all phenotypes, rates and folds advance together.
+forward product; with many, the weights. All phenotypes, rates and folds advance together.
 """
 
 from collections.abc import Iterator, Sequence

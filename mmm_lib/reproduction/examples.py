@@ -17,7 +17,7 @@ from mmm_lib.reproduction.run import Run
 
 def describe(run: Run) -> str:
     """A sentence that says which study a page shows, and whether its data are simulated."""
-    simulated = [entry.simulated for entry in run.study.cohorts.values()]
+    simulated = [entry.holds_simulated for entry in run.study.cohorts.values()]
     origin = "simulated" if all(simulated) else "partly simulated"
     origin = origin if any(simulated) else "read from files"
     return f"This page shows the study “{run.study.name}”, whose cohorts are {origin}."

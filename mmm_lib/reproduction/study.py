@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from mmm_lib.data.reading import ReadOptions
+from mmm_lib.data.reading.options import ReadOptions, marked_simulated
 from mmm_lib.data.simulator import DESIGNS
 from mmm_lib.evaluation.kshot import PAPER_KS
 from mmm_lib.models.methods import MIN_PEOPLE, PAPER_METHODS
@@ -37,6 +37,10 @@ class CohortEntry(_Section, frozen=True):
     phenotypes: str | None = None
     columns: tuple[str, ...] | None = Field(None, min_length=1)
     read: ReadOptions | None = None
+
+    @property
+    def holds_simulated(self) -> bool:
+        return self.fc is None or marked_simulated(self.fc)
 
     @model_validator(mode="after")
     def _check_origin(self) -> Self:
@@ -94,7 +98,7 @@ class Study(_Section, frozen=True):
 
     @property
     def simulated(self) -> bool:
-        return any(entry.simulated for entry in self.cohorts.values())
+        return any(entry.holds_simulated for entry in self.cohorts.values())
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:

@@ -63,5 +63,5 @@ def test_the_documented_study_on_disk_runs_with_one_target_and_no_network(tmp_pa
     notebooks = Path("runs/books/mine-seed0/notebooks")
     assert "this study has no network" in (notebooks / "05_network.ipynb").read_text("utf-8")
     results = (notebooks / "10_accuracy.ipynb").read_text("utf-8")
-    assert "Mean r in Simulated small" in results
+    assert "Mean r in Small" in results and "whose cohorts are simulated" in results
     assert "HCP-Aging" not in results

@@ -91,6 +91,12 @@ def test_cohorts_on_disk_run_to_figures(study_on_disk, tmp_path):
         mmm.reproduce(study_on_disk, out=out, cache=tmp_path / "cache")
 
 
+def test_files_marked_as_simulated_stay_labelled(study_on_disk, tmp_path):
+    (tmp_path / "SIMULATED.txt").touch()
+    run = mmm.Run(study_on_disk, cache=tmp_path / "cache")
+    assert run.simulated and run.sources.simulated
+
+
 def test_changed_data_are_not_served_from_the_cache(study_on_disk, tmp_path):
     before = mmm.Run(study_on_disk, cache=tmp_path / "cache").scores
     np.save(tmp_path / "large.npy", np.load(tmp_path / "large.npy")[::-1])

@@ -15,7 +15,7 @@ from mmm_lib.data.reading.gaps import compact, find_gaps
 from mmm_lib.data.reading.ids import id_columns, match_rows
 from mmm_lib.data.reading.limits import naming
 from mmm_lib.data.reading.numbers import MISSING, typed
-from mmm_lib.data.reading.options import ReadOptions, option
+from mmm_lib.data.reading.options import ReadOptions, marked_simulated, option
 from mmm_lib.data.reading.scans import Scans, read_scans
 from mmm_lib.data.reading.tables import read_table
 from mmm_lib.data.scores import PERSON_COLUMN, find_column, plain
@@ -93,6 +93,7 @@ def read_cohort(
         parcels=scans.parcels,
         groups=join_groups([by_id], pairs),
         account=account,
+        simulated=marked_simulated(path),
     )
 
 

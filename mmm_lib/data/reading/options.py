@@ -6,6 +6,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from mmm_lib.storage import PathLike
+
+SIMULATED_MARK = "SIMULATED.txt"
+
 
 class ReadOptions(BaseModel, extra="forbid", frozen=True):
     """The options of `read_cohort`, of a cohort in a study file, and of the command line."""
@@ -69,10 +73,10 @@ class ReadOptions(BaseModel, extra="forbid", frozen=True):
             raise ValueError(f"expected an encoding such as cp1252; got {name!r}") from None
         return name
 
-    def relative_to(self, folder: Path) -> "ReadOptions":
-        """The same options, with relative paths taken from `folder`, as in a study file."""
-        paths = {name: folder / value for name, value in self if isinstance(value, Path)}
-        return self.model_copy(update=paths)
+
+def marked_simulated(fc_path: PathLike) -> bool:
+    """Whether a `SIMULATED_MARK` lies beside the connectivity."""
+    return (Path(fc_path).expanduser().parent / SIMULATED_MARK).is_file()
 
 
 def option(name: str, value: object = "") -> str:
