@@ -87,6 +87,18 @@ def test_two_columns_that_match_differently_need_a_choice(tmp_path):
     assert list(read_cohort(stack, table, id_column="ID").scores()["score"]) == [4, 0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("first", ["", "X", "age"])
+@pytest.mark.parametrize("start", [0, 1])
+def test_row_numbers_or_scores_are_not_taken_for_ids(tmp_path, first, start):
+    stack = write_stack(tmp_path, FC, [f"sub-0{n}" for n in range(1, 6)])
+    rows = [f"{row},{code},{code * 10}" for row, code in enumerate([3, 1, 5, 2, 4], start)]
+    (tmp_path / "table.csv").write_text("\n".join([f"{first},Proband,score", *rows]))
+    with pytest.raises(ValueError, match=r"row numbers or scores.*--id-column"):
+        read_cohort(stack, tmp_path / "table.csv")
+    cohort = read_cohort(stack, tmp_path / "table.csv", id_column="proband")
+    assert list(cohort.scores(["score"])["score"]) == [10, 20, 30, 40, 50]
+
+
 def test_a_stack_without_ids_is_matched_by_position_only_if_counts_agree(tmp_path):
     np.save(tmp_path / "fc.npy", FC)
     cohort = read_cohort(tmp_path / "fc.npy", write_table(tmp_path))

@@ -159,3 +159,9 @@ def test_letter_case_does_not_split_a_category(read):
 def test_broken_tables_are_named(read, text, name, message):
     with pytest.raises(ValueError, match=f"{name}: .*{message}"):
         read(text, name)
+
+
+def test_an_accent_is_one_letter_however_it_is_composed(read):
+    sites = ["Sa\u0303o Paulo", *["S\u00e3o Paulo"] * 4]
+    cohort = read("id,site\n" + "\n".join(map(",".join, zip(IDS, sites, strict=True))))
+    assert set(cohort.column("site")) == {"São Paulo"}

@@ -15,6 +15,7 @@ from mmm_lib.data.reading.options import ReadOptions, option
 from mmm_lib.data.scores import PERSON_COLUMN, SCAN_COLUMN, find_column, plain
 
 SESSION_COLUMN = re.compile(r"(ses|session|visit|timepoint|wave)(id|label)?|eventname")
+SHORT_NUMBER = r"(0|[1-9]\d{0,2})([.,]0)?"
 
 
 def _readings(scans: Sequence[str], rows: Sequence[str]) -> Iterator[tuple[list[str], list[str]]]:
@@ -117,6 +118,13 @@ def match_rows(
         raise ValueError(
             f"Expected IDs that match the scans' ({some(ids, 3)}); column {column!r} has "
             f"{some(table[column], 3)}. Name the right column with {option('id_column')}."
+        )
+    matched = table[column].iloc[[place for places in claims for place in places]]
+    if column not in named and matched.str.fullmatch(SHORT_NUMBER).mean() > 0.5:
+        raise ValueError(
+            f"Expected a column of IDs. Column {column!r} matches some scans, but its numbers "
+            f"({some(matched, 3)}) could be row numbers or scores. Name the IDs' column with "
+            f"{option('id_column')}."
         )
     for other, (rival, _) in found.items():
         differ = any(a and b and not {*a} & {*b} for a, b in zip(claims, rival, strict=True))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 import zipfile
 from collections import Counter
 from itertools import islice
@@ -51,7 +52,7 @@ def _text_table(text: str) -> pd.DataFrame:
 
 def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
     try:
-        return path.read_text(encoding=encoding)
+        return unicodedata.normalize("NFC", path.read_text(encoding=encoding))
     except UnicodeError as error:
         raise ValueError(
             f"Expected {encoding.removesuffix('-sig').upper()} text; it is not. Save it as "
@@ -106,7 +107,7 @@ def _sheet_rows(path: Path, sheet: str | None) -> Rows:
 
 
 def _cell_text(cell: object) -> str:
-    text = str(cell).strip()
+    text = unicodedata.normalize("NFC", str(cell).strip())
     # A stored number is never ambiguous; a fourth decimal keeps 1.234 from looking like 1234.
     return text + "0" * (isinstance(cell, float) and text[-4:-3] == "." and "e" not in text)
 
