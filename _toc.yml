@@ -52,6 +52,9 @@ parts:
       - file: book/saved-files
       - file: book/batch
       - file: book/cluster
+      - file: book/simulator
+      - file: book/full-size
+      - file: book/benchmarks
       - file: book/differences
       - file: book/api
       - file: book/glossary
