@@ -12,8 +12,10 @@ book: $(READY)  ## Run the chapters and render _build/html
 html: $(READY)  ## Render the stored outputs, running nothing
 	$(BIN)/mmm render
 
-refresh: $(READY)  ## Rewrite the outputs stored in notebooks/
+refresh: $(READY)  ## Rewrite the outputs stored in notebooks/, and the README's figure
 	$(BIN)/mmm book "$(STUDY)" --out _build --refresh
+	$(BIN)/mmm reproduce "$(STUDY)" --out _build/results --overwrite
+	cp _build/results/figure4.png book/figures/
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks
