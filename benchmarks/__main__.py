@@ -1,4 +1,4 @@
-"""Run every benchmark but the full-size study, each in its own process."""
+"""Run every benchmark but the two at full size, each in its own process."""
 
 import subprocess
 import sys

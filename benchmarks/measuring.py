@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
+from unittest.mock import patch
 
 import psutil
 
@@ -19,6 +20,20 @@ def timed(work: Callable[[], T], repeats: int = 1) -> tuple[T, float]:
         result = work()
         seconds.append(time.perf_counter() - start)
     return result, min(seconds)
+
+
+@contextmanager
+def clocked(owner: object, name: str) -> Iterator[list[float]]:
+    """Yield a list that receives the seconds of each call to ``owner.name``."""
+    function, calls = getattr(owner, name), []
+
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        result, seconds = timed(lambda: function(*arguments, **options))
+        calls.append(seconds)
+        return result
+
+    with patch.object(owner, name, wrapper):
+        yield calls
 
 
 @contextmanager
