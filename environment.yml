@@ -2,7 +2,6 @@
 name: mmm
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - filelock>=3.13
