@@ -58,7 +58,7 @@ def test_the_documented_study_on_disk_runs_with_one_target_and_no_network(tmp_pa
     subprocess.run([sys.executable, "-c", blocks["python"]], check=True)
     Path("runs/demo/mine.toml").write_text(blocks["toml"])
 
-    chapters = ["--chapters", "05", "08", "10", "--no-render"]
+    chapters = ["--chapters", "05", "08", "10", "15", "--no-render"]
     assert main(["book", "runs/demo/mine.toml", "--book", str(ROOT), *chapters]) == 0
     notebooks = Path("runs/books/mine-seed0/notebooks")
     assert "this study has no network" in (notebooks / "05_network.ipynb").read_text("utf-8")

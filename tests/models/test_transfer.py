@@ -56,3 +56,18 @@ def test_copies_of_a_person_have_one_role_in_every_fit():
         plan = transfer.Schedule.draw(people, fold, rng)
         roles = [set(people[rows]) for rows in (plan.epochs[0], plan.validation, plan.held_out)]
         assert sum(map(len, roles)) == len(set(people))
+
+
+@pytest.mark.parametrize("keep_weights", [False, True])
+@pytest.mark.parametrize("weights_only", [False, True])
+def test_the_gpu_branch_keeps_its_tensors_on_one_device(keep_weights, weights_only):
+    # torch's "meta" device has shapes and no values, so it needs no GPU.
+    rng = np.random.default_rng(0)
+    block = random_block(rng)
+    problem = random_problem(block, 10, rng)
+    fits = [transfer._Fit(problem, problem.final, np.full(2, 1e-3))]
+    on_cpu, elsewhere = (
+        transfer._Batch(block, fits, device, keep_weights, weights_only).best_epochs()
+        for device in ("cpu", "meta")
+    )
+    assert [(part.shape, True) for part in on_cpu] == [(p.shape, p.is_meta) for p in elsewhere]
