@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -77,8 +77,10 @@ class Protocol:
             raise ValueError(f"Expected repeats to be a whole number from 1; got {repeats!r}.")
         draws = make_draws(self.scores, k, repeats, seed, bootstrap)
         shared = (self.views, self.scores.to_numpy(), self.methods, measure, self.device)
+        # Bound, not passed: Dask would keep an array argument on one worker, and lose it with it.
+        run_draws = partial(_run_draws, *shared)
         tasks = [
-            delayed(_run_draws)(draws[start : start + DRAWS_A_TASK], *shared)
+            delayed(run_draws)(draws[start : start + DRAWS_A_TASK])
             for start in range(0, len(draws), DRAWS_A_TASK)
         ]
         parts = Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(tasks)
@@ -93,12 +95,12 @@ class Protocol:
 
 
 def _run_draws(
-    draws: list[Draw],
     views: Views,
     phenotypes: np.ndarray,
     methods: list[str],
     measure: Measure,
     device: str,
+    draws: list[Draw],
 ) -> pd.DataFrame:
     samples = [draw.sample(phenotypes) for draw in draws]
     records = []

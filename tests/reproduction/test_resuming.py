@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from unittest.mock import Mock
 
 import joblib
 import numpy as np
@@ -96,6 +97,16 @@ def test_workers_change_no_number_even_if_one_is_lost(
         survived = protocol.run(20, 40, seed=0, measure=crash_once, n_jobs=-1)
     assert lost.exists()
     pd.testing.assert_frame_equal(survived, alone, check_exact=True)
+
+
+def test_no_task_needs_data_that_one_worker_alone_holds(
+    cluster, small_target, small_sources, monkeypatch
+):
+    with cluster.get_client() as client, joblib.parallel_config(backend="dask"):
+        scatter = Mock(wraps=client.scatter)
+        monkeypatch.setattr(client, "scatter", scatter)
+        Protocol(small_target, small_sources, ["krr"]).run(20, 2, seed=0, n_jobs=-1)
+    scatter.assert_not_called()
 
 
 def test_the_command_line_uses_a_cluster(cluster, undisturbed, tmp_path):
