@@ -99,6 +99,14 @@ def test_row_numbers_or_scores_are_not_taken_for_ids(tmp_path, first, start):
     assert list(cohort.scores(["score"])["score"]) == [10, 20, 30, 40, 50]
 
 
+def test_row_numbers_are_not_taken_for_ids_in_a_large_cohort(tmp_path):
+    stack = write_stack(tmp_path, FC, [f"sub-{n:04d}" for n in (1, 1500, 2000, 2500, 3000)])
+    rows = [f"{row},{3001 - row}" for row in range(1, 3001)]
+    (tmp_path / "table.csv").write_text("\n".join([",Proband", *rows]))
+    with pytest.raises(ValueError, match="row numbers or scores"):
+        read_cohort(stack, tmp_path / "table.csv")
+
+
 def test_a_stack_without_ids_is_matched_by_position_only_if_counts_agree(tmp_path):
     np.save(tmp_path / "fc.npy", FC)
     cohort = read_cohort(tmp_path / "fc.npy", write_table(tmp_path))

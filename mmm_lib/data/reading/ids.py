@@ -120,7 +120,7 @@ def match_rows(
             f"{some(table[column], 3)}. Name the right column with {option('id_column')}."
         )
     matched = table[column].iloc[[place for places in claims for place in places]]
-    if column not in named and matched.str.fullmatch(SHORT_NUMBER).mean() > 0.5:
+    if column not in named and matched.str.fullmatch(SHORT_NUMBER).any():
         raise ValueError(
             f"Expected a column of IDs. Column {column!r} matches some scans, but its numbers "
             f"({some(matched, 3)}) could be row numbers or scores. Name the IDs' column with "
