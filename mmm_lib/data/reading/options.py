@@ -6,8 +6,6 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
-from mmm_lib.storage import PathLike
-
 SIMULATED_MARK = "SIMULATED.txt"
 
 
@@ -74,7 +72,7 @@ class ReadOptions(BaseModel, extra="forbid", frozen=True):
         return name
 
 
-def marked_simulated(fc_path: PathLike) -> bool:
+def marked_simulated(fc_path: str | Path) -> bool:
     """Whether a `SIMULATED_MARK` lies beside the connectivity."""
     return (Path(fc_path).expanduser().parent / SIMULATED_MARK).is_file()
 
