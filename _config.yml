@@ -34,7 +34,6 @@ sphinx:
     html_static_path: [book/_static]
     html_css_files: [book.css]
     html_show_copyright: false
-    numfig: false  # figures carry the paper's numbers
     bibtex_reference_style: author_year
     bibtex_default_style: plain
     myst_heading_anchors: 3
