@@ -5,11 +5,13 @@ channels:
 dependencies:
   - python=3.11
   - filelock>=3.13
-  - h5py>=3.10
+  - h5py>=3.11
   - jinja2>=3.1
   - joblib>=1.4
+  - lazy-loader>=0.4
   - matplotlib-base>=3.8
   - nibabel>=5.2
+  - nilearn>=0.12
   - numpy>=2.0
   - openpyxl>=3.1
   - optuna>=4.0

@@ -15,13 +15,13 @@ from threadpoolctl import threadpool_limits
 
 import mmm_lib as mmm
 from mmm_lib.analysis import phenotype
+from mmm_lib.analysis.design import Design
 from mmm_lib.analysis.designs import make_design, plan_covariates, plan_folds
+from mmm_lib.analysis.permutation import p_value
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.simulator import DESIGNS, N_TRAITS, Population
-from mmm_lib.evaluation.design import Design
 from mmm_lib.evaluation.metrics import pearson_r
-from mmm_lib.evaluation.permutation import p_value
 from mmm_lib.models.methods import Views
 
 METHOD = "bayesian"

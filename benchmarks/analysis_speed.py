@@ -16,7 +16,7 @@ import psutil
 
 from mmm_lib.data.simulator import DESIGNS, Population
 from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
-from mmm_lib.models.sources import CohortModels, SourceModel
+from mmm_lib.models.sources.model import CohortModels, SourceModel
 
 LIMIT_SECONDS = 60
 TIERS = {"UK Biobank": 0, "ABCD": 1, "GSP": 2, "HBN": 2, "eNKI-RS": 2}

@@ -15,7 +15,8 @@ import mmm_lib as mmm
 from benchmarks.measuring import clocked, peak_memory, timed
 from mmm_lib.data.simulator import Population
 from mmm_lib.evaluation.kshot import Protocol
-from mmm_lib.models import network, training
+from mmm_lib.models import network
+from mmm_lib.models.sources import training
 
 STUDY = Path(__file__).with_name("paper_on_two_cores.toml")
 STAGES = {

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from mmm_lib.analysis.covariates import Covariates, unusual
+from mmm_lib.analysis.design import MIN_TEST_PEOPLE, Design, Fold, repeated_folds, site_folds
 from mmm_lib.analysis.inputs import categories, column, column_names, covariate_table
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.people import join_groups
 from mmm_lib.data.scores import holds_numbers
-from mmm_lib.evaluation.covariates import Covariates, unusual
-from mmm_lib.evaluation.design import MIN_TEST_PEOPLE, Design, Fold, repeated_folds, site_folds
 from mmm_lib.models.methods import MIN_PEOPLE
 
 MIN_STUDY = 15

@@ -6,11 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mmm_lib.analysis.designs import plan_folds
-from mmm_lib.analysis.plan import Plan
-from mmm_lib.analysis.study_model import PhenotypeModel
-from mmm_lib.data.connectivity import count_parcels
-from mmm_lib.evaluation.cross_validation import (
+from mmm_lib.analysis.cross_validation import (
     COVARIATES,
     SCORES,
     corrected_estimate,
@@ -18,12 +14,16 @@ from mmm_lib.evaluation.cross_validation import (
     fold_scores,
     predict_fold,
 )
-from mmm_lib.evaluation.design import Design, Fold
-from mmm_lib.evaluation.patterns import network_patterns, patterns, scan_weights
-from mmm_lib.evaluation.permutation import permuted_r, widening
+from mmm_lib.analysis.design import Design, Fold
+from mmm_lib.analysis.designs import plan_folds
+from mmm_lib.analysis.patterns import network_patterns, patterns, scan_weights
+from mmm_lib.analysis.permutation import permuted_r, widening
+from mmm_lib.analysis.plan import Plan
+from mmm_lib.analysis.study_model import PhenotypeModel
+from mmm_lib.data.connectivity import count_parcels
 from mmm_lib.models.meta_matching import MetaMatching
 from mmm_lib.models.methods import Views
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.progress import progress
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mmm_lib.analysis.covariates import Covariates
 from mmm_lib.analysis.designs import make_design
+from mmm_lib.analysis.external import EXTERNAL_SCORES, external_scores
 from mmm_lib.analysis.inputs import categories, covariate_table, has_column, open_cohort
 from mmm_lib.analysis.report import simulated_label, wrapped
 from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
 from mmm_lib.data.account import some
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.parcel_order import align_to
-from mmm_lib.evaluation.covariates import Covariates
-from mmm_lib.evaluation.external import EXTERNAL_SCORES, external_scores
 from mmm_lib.models.linear_model import predict_each
 from mmm_lib.models.splits import seed_of
 from mmm_lib.storage import PathLike, atomic_file, write_table

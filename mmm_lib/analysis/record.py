@@ -13,7 +13,7 @@ from mmm_lib.analysis.plan import Plan
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.connectivity import row_blocks
 from mmm_lib.data.reading.options import ReadOptions
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.storage import checksum
 
 PACKAGES = ("numpy", "scipy", "pandas", "scikit-learn", "matplotlib")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from mmm_lib.evaluation.cross_validation import COVARIATES
+from mmm_lib.analysis.cross_validation import COVARIATES
 from mmm_lib.models.methods import WITHOUT_SOURCES
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from mmm_lib.analysis import report
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.study_model import SOURCES, StudyModel
 from mmm_lib.data.account import Account
-from mmm_lib.models.source_files import WEIGHTS
+from mmm_lib.models.sources.files import WEIGHTS
 from mmm_lib.storage import PathLike, atomic_folder, checksum, write_table
 
 if TYPE_CHECKING:

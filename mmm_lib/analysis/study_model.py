@@ -12,11 +12,11 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
+from mmm_lib.analysis.covariates import CovariateFit, Levels
 from mmm_lib.analysis.plan import Method
-from mmm_lib.evaluation.covariates import CovariateFit, Levels
 from mmm_lib.models.gram import mean_row
 from mmm_lib.models.linear_model import LinearModel
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.storage import PathLike, atomic_folder, checksum
 
 FORMAT_VERSION = 2

@@ -13,8 +13,11 @@ from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
 from mmm_lib.analysis import phenotype
+from mmm_lib.analysis.cross_validation import COVARIATES
+from mmm_lib.analysis.design import Design, Fold
 from mmm_lib.analysis.designs import check_design, make_design, plan_covariates, plan_folds
 from mmm_lib.analysis.inputs import column_names, labels, open_cohort
+from mmm_lib.analysis.permutation import family_wise_p, log_arrangements, p_value
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.record import describe_run
 from mmm_lib.analysis.results import MARKER, Analysis
@@ -24,11 +27,8 @@ from mmm_lib.data.account import some
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.parcel_order import align_to, order_in_data
 from mmm_lib.data.reading.options import ReadOptions
-from mmm_lib.evaluation.cross_validation import COVARIATES
-from mmm_lib.evaluation.design import Design, Fold
-from mmm_lib.evaluation.permutation import family_wise_p, log_arrangements, p_value
 from mmm_lib.models.methods import WITHOUT_SOURCES, Views
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import seed_of
 from mmm_lib.progress import progress
 from mmm_lib.storage import PathLike, check_output_folder

@@ -61,7 +61,7 @@ def _reproduce(arguments: argparse.Namespace) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from mmm_lib.models.source_files import MANIFEST
+    from mmm_lib.models.sources.files import MANIFEST
     from mmm_lib.reproduction.run import Run
     from mmm_lib.storage import check_output_folder
 

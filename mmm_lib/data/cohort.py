@@ -12,6 +12,8 @@ from mmm_lib.data.connectivity import as_edges, count_parcels
 from mmm_lib.data.people import join_groups, person_labels, same_scans
 from mmm_lib.data.scores import as_score, find_column, holds_numbers, is_identifier
 
+PEARSON = "Pearson's r"
+
 
 @dataclass(eq=False, repr=False)
 class Cohort:
@@ -31,6 +33,10 @@ class Cohort:
     groups : array of shape (n_people,), optional
         Equal for rows of one person. By default, rows with the same ID (in the index or a column
         such as ``participant_id``) or the same scan.
+    frames : array of shape (n_people,), optional
+        The number of time points behind each row, where it is known.
+    measure : str
+        What the values are, as a report names them.
     account : Account, optional
         What `read_cohort` did to the files.
     """
@@ -42,6 +48,8 @@ class Cohort:
     parcels: Sequence[str] | None = None
     simulated: bool = False
     groups: np.ndarray | None = None
+    frames: np.ndarray | None = None
+    measure: str = PEARSON
     account: Account | None = None
 
     def __post_init__(self) -> None:
@@ -115,4 +123,7 @@ class Cohort:
         if columns is not None:
             table = table[[find_column(table.columns, name) for name in columns]]
         fc = self.fc if isinstance(rows, slice) and rows == slice(None) else self.fc[rows]
-        return replace(self, fc=fc, phenotypes=table.iloc[rows], groups=self.people[rows])
+        frames = None if self.frames is None else self.frames[rows]
+        return replace(
+            self, fc=fc, phenotypes=table.iloc[rows], groups=self.people[rows], frames=frames
+        )

@@ -16,7 +16,7 @@ from mmm_lib.data.fingerprint import fingerprint
 from mmm_lib.evaluation.coverage import interval_coverage
 from mmm_lib.evaluation.kshot import kshot
 from mmm_lib.evaluation.useless_sources import shuffled, unrelated
-from mmm_lib.models.training import train_sources
+from mmm_lib.models.sources.training import train_sources
 from mmm_lib.progress import progress
 from mmm_lib.storage import PathLike
 

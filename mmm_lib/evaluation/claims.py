@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mmm_lib.models.sources import STACKING_METHODS
+from mmm_lib.models.sources.model import STACKING_METHODS
 
 ABOUT_EQUAL = 0.1
 

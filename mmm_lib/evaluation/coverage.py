@@ -9,7 +9,7 @@ from mmm_lib.evaluation.draws import make_draws
 from mmm_lib.evaluation.kshot import Protocol
 from mmm_lib.models.bayesian import half_width
 from mmm_lib.models.methods import fit_bayesian
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 
 
 def interval_coverage(

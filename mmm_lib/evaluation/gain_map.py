@@ -13,7 +13,7 @@ from mmm_lib.data.simulator import DESIGNS, N_TRAITS, Population
 from mmm_lib.evaluation.kshot import PAPER_KS, kshot
 from mmm_lib.evaluation.useless_sources import shuffled
 from mmm_lib.models.methods import WITHOUT_SOURCES
-from mmm_lib.models.training import train_sources
+from mmm_lib.models.sources.training import train_sources
 
 RELATEDNESS = (0.0, 0.4, 0.7, 0.9, 1.0)
 SOURCE = replace(DESIGNS["UK Biobank"], n_phenotypes=20, missing=0.0)

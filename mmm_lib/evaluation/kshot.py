@@ -14,7 +14,7 @@ from mmm_lib.evaluation.draws import Draw, check_k, make_draws
 from mmm_lib.evaluation.metrics import cod, pearson_r
 from mmm_lib.models.devices import one_torch_thread, resolve_device
 from mmm_lib.models.methods import PAPER_METHODS, Views, check_methods, fit_and_predict
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import seed_of
 from mmm_lib.progress import progress
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.evaluation.metrics import pearson_r
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 
 
 def relatedness(target: Cohort, sources: SourceModel) -> pd.DataFrame:

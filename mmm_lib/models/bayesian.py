@@ -13,7 +13,7 @@ from scipy import stats
 from scipy.linalg import helmert
 from scipy.special import softmax
 
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 
 # Sources alone, both, FC alone. FC counts for more because most of its variance is no signal.
 MIXTURES = np.array([[1.0, 0.0], [1.0, 8.0], [0.0, 16.0]])

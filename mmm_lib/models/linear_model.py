@@ -9,7 +9,7 @@ from mmm_lib.data.connectivity import normalize, row_blocks
 from mmm_lib.models.bayesian import half_width
 from mmm_lib.models.log_fc import log_fc_blocks
 from mmm_lib.models.methods import source_features
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,7 @@ from mmm_lib.models.methods import (
     fit_transfer,
     source_features,
 )
-from mmm_lib.models.sources import STACKING_METHODS, SourceModel
+from mmm_lib.models.sources.model import STACKING_METHODS, SourceModel
 from mmm_lib.models.splits import seed_of
 
 

@@ -16,7 +16,7 @@ from mmm_lib.models.gram import CentredRows
 from mmm_lib.models.log_fc import log_fc
 from mmm_lib.models.network_weights import HiddenBlock
 from mmm_lib.models.ridge_solver import STACKER_GRID, WIDE_GRID, KernelFit, solve_kernel_ridge
-from mmm_lib.models.sources import STACKING_METHODS, SourceModel
+from mmm_lib.models.sources.model import STACKING_METHODS, SourceModel
 from mmm_lib.models.splits import shuffled_folds
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.plots.style import METHOD_COLORS, METHOD_LABELS, new_figure, plain
 from mmm_lib.plots.teaching import NEUTRAL, WIDTH
 

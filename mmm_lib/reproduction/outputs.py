@@ -10,7 +10,7 @@ from mmm_lib import __version__
 from mmm_lib.cache import code_version
 from mmm_lib.data.fingerprint import fingerprint
 from mmm_lib.evaluation.relatedness import example_phenotypes
-from mmm_lib.models.sources import STACKING_METHODS
+from mmm_lib.models.sources.model import STACKING_METHODS
 from mmm_lib.plots import results
 from mmm_lib.plots.tables import pvalue_page
 from mmm_lib.reproduction.run import Run

@@ -23,9 +23,9 @@ from mmm_lib.evaluation.importance import importance_agreement
 from mmm_lib.evaluation.kshot import Protocol
 from mmm_lib.evaluation.relatedness import gain_over_krr, relatedness
 from mmm_lib.models.devices import resolve_device
-from mmm_lib.models.sources import SourceModel
+from mmm_lib.models.sources.model import SourceModel
+from mmm_lib.models.sources.training import train_sources
 from mmm_lib.models.splits import seed_of
-from mmm_lib.models.training import train_sources
 from mmm_lib.reproduction.resources import check_resources, memory_needed
 from mmm_lib.reproduction.study import CohortEntry, Study, load_study
 from mmm_lib.storage import PathLike

@@ -10,7 +10,7 @@ from mmm_lib.data.reading.options import ReadOptions, marked_simulated
 from mmm_lib.data.simulator import DESIGNS
 from mmm_lib.evaluation.kshot import PAPER_KS
 from mmm_lib.models.methods import MIN_PEOPLE, PAPER_METHODS
-from mmm_lib.models.network_settings import NetworkSettings
+from mmm_lib.models.sources.network_settings import NetworkSettings
 from mmm_lib.storage import PathLike
 
 SHIPPED = Path(__file__).parents[1] / "studies"

@@ -10,18 +10,18 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import mmm_lib as mmm
-from mmm_lib.analysis.designs import make_design, plan_covariates
-from mmm_lib.analysis.plan import Plan
-from mmm_lib.evaluation import permutation
-from mmm_lib.evaluation.covariates import Covariates
-from mmm_lib.evaluation.cross_validation import (
+from mmm_lib.analysis import permutation
+from mmm_lib.analysis.covariates import Covariates
+from mmm_lib.analysis.cross_validation import (
     Estimate,
     corrected_estimate,
     fold_scores,
     predict_fold,
     weighted_r,
 )
-from mmm_lib.evaluation.design import repeated_folds, site_folds
+from mmm_lib.analysis.design import repeated_folds, site_folds
+from mmm_lib.analysis.designs import make_design, plan_covariates
+from mmm_lib.analysis.plan import Plan
 from mmm_lib.models.methods import Views
 
 METHODS = ["bayesian", "multilayer", "krr", "covariates"]

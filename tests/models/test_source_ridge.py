@@ -3,10 +3,12 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import mmm_lib as mmm
-from mmm_lib.models import gram, lanczos, source_ridge
+from mmm_lib.models import gram
 from mmm_lib.models.devices import inner_products
 from mmm_lib.models.ridge_solver import WIDE_GRID
-from mmm_lib.models.source_ridge import fit_source_ridge
+from mmm_lib.models.sources import lanczos
+from mmm_lib.models.sources import ridge as source_ridge
+from mmm_lib.models.sources.ridge import fit_source_ridge
 
 
 def cohort(seed, n_people, n_edges):

@@ -8,7 +8,7 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 
 import mmm_lib as mmm
-from mmm_lib.models.training import _CohortTrainer
+from mmm_lib.models.sources.training import _CohortTrainer
 
 FORMAT_1 = Path(__file__).parent / "sources_format_1"
 

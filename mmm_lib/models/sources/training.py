@@ -17,10 +17,10 @@ from mmm_lib.data.fingerprint import fingerprint
 from mmm_lib.data.parcel_order import match_parcels
 from mmm_lib.models.devices import resolve_device
 from mmm_lib.models.gram import mean_row
-from mmm_lib.models.network_settings import NetworkSettings
 from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
-from mmm_lib.models.source_ridge import RidgeFit, fit_source_ridge
-from mmm_lib.models.sources import CohortModels, SourceModel
+from mmm_lib.models.sources.model import CohortModels, SourceModel
+from mmm_lib.models.sources.network_settings import NetworkSettings
+from mmm_lib.models.sources.ridge import RidgeFit, fit_source_ridge
 from mmm_lib.models.splits import seed_of, validation_mask
 from mmm_lib.storage import PathLike
 
@@ -182,7 +182,7 @@ class _CohortTrainer:
 
     def _train(self, settings: NetworkSettings, scratch: Path) -> dict[str, Any]:
         from mmm_lib.models.network import TrainingData, train_network, validation_r
-        from mmm_lib.models.network_search import search_network
+        from mmm_lib.models.sources.network_search import search_network
 
         data = TrainingData(self.cohort.fc, self.phenotypes, self.validation)
         chosen = settings.hyperparameters()

@@ -8,7 +8,7 @@ import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
 from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
-from mmm_lib.models.sources import CohortModels, SourceModel
+from mmm_lib.models.sources.model import CohortModels, SourceModel
 from mmm_lib.storage import PathLike, atomic_folder, checksum
 
 FORMAT_VERSION = 1

@@ -13,8 +13,14 @@ from mmm_lib.data.connectivity import count_parcels, normalize
 from mmm_lib.data.reading.limits import check_file, naming
 from mmm_lib.data.reading.tables import read_text
 from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
-from mmm_lib.models.released_pickles import MAX_BYTES, as_array, kind, read_pickle, read_torch
-from mmm_lib.models.sources import CohortModels, SourceModel
+from mmm_lib.models.sources.model import CohortModels, SourceModel
+from mmm_lib.models.sources.released_pickles import (
+    MAX_BYTES,
+    as_array,
+    kind,
+    read_pickle,
+    read_torch,
+)
 from mmm_lib.storage import PathLike, checksum
 
 RELEASE = "github.com/ThomasYeoLab/Meta_matching_models, release v2.0-rsfMRI"

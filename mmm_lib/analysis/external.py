@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import stats
 
-from mmm_lib.evaluation.cross_validation import weighted_r
-from mmm_lib.evaluation.design import Design
-from mmm_lib.evaluation.permutation import p_value, shuffles
-from mmm_lib.evaluation.two_valued import class_scores
+from mmm_lib.analysis.cross_validation import weighted_r
+from mmm_lib.analysis.design import Design
+from mmm_lib.analysis.permutation import p_value, shuffles
+from mmm_lib.analysis.two_valued import class_scores
 
 EXTERNAL_SCORES = (
     *("n", "r", "cod", "p", "r_low", "r_high", "r_total", "cod_total"),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmm_lib.evaluation.covariates import Covariates
+from mmm_lib.analysis.covariates import Covariates
 
 MIN_TEST_PEOPLE = 3
 

@@ -12,7 +12,7 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import TrialState
 
 from mmm_lib.models.network import TrainingData, train_network
-from mmm_lib.models.network_settings import Hyperparameters, NetworkSettings, SearchSpace
+from mmm_lib.models.sources.network_settings import Hyperparameters, NetworkSettings, SearchSpace
 from mmm_lib.progress import progress
 
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmm_lib.models.gram import CentredRows, mean_row
-from mmm_lib.models.lanczos import MAX_STEPS, solve_shifted
 from mmm_lib.models.ridge_solver import WIDE_GRID
+from mmm_lib.models.sources.lanczos import MAX_STEPS, solve_shifted
 from mmm_lib.models.splits import missing_patterns
 
 TUNING_TOLERANCE = 1e-4

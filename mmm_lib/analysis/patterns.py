@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mmm_lib.analysis.cross_validation import predict_fold
+from mmm_lib.analysis.design import Design, Fold, repeated_folds
 from mmm_lib.data.connectivity import row_blocks
-from mmm_lib.evaluation.cross_validation import predict_fold
-from mmm_lib.evaluation.design import Design, Fold, repeated_folds
 from mmm_lib.evaluation.metrics import pearson_r
 from mmm_lib.models.methods import Views
 

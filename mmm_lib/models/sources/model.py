@@ -151,13 +151,13 @@ class SourceModel:
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write ``sources.json`` and ``sources.safetensors`` into a new or empty folder."""
-        from mmm_lib.models.source_files import save_sources
+        from mmm_lib.models.sources.files import save_sources
 
         save_sources(self, folder, overwrite=overwrite)
 
     @staticmethod
     def load(folder: PathLike) -> "SourceModel":
         """Read a folder that `save` wrote. No code in it is ever run."""
-        from mmm_lib.models.source_files import load_sources
+        from mmm_lib.models.sources.files import load_sources
 
         return load_sources(folder)

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mmm_lib.evaluation.design import Design, Fold
-from mmm_lib.evaluation.two_valued import class_scores
+from mmm_lib.analysis.design import Design, Fold
+from mmm_lib.analysis.two_valued import class_scores
 from mmm_lib.models.methods import BAYESIAN_METHODS, Sample, Views, fit_and_predict
 
 COVARIATES = "covariates"

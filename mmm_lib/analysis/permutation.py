@@ -7,8 +7,8 @@ from math import lgamma
 
 import numpy as np
 
-from mmm_lib.evaluation.cross_validation import COVARIATES, Estimate, predict_fold, weighted_r
-from mmm_lib.evaluation.design import Design, Fold
+from mmm_lib.analysis.cross_validation import COVARIATES, Estimate, predict_fold, weighted_r
+from mmm_lib.analysis.design import Design, Fold
 from mmm_lib.models.methods import Views
 from mmm_lib.progress import progress
 

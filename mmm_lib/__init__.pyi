@@ -1,0 +1,22 @@
+from .analysis.prediction import predict as predict
+from .analysis.study_model import StudyModel as StudyModel
+from .analysis.workflow import analyze as analyze
+from .data.cohort import Cohort as Cohort
+from .data.connectivity import connectivity as connectivity
+from .data.connectivity import normalize as normalize
+from .data.connectivity import to_matrix as to_matrix
+from .data.connectivity import vectorize as vectorize
+from .data.reading import read_cohort as read_cohort
+from .evaluation.kshot import kshot as kshot
+from .models.kernel_ridge import KernelRidgeCV as KernelRidgeCV
+from .models.log_fc import log_fc as log_fc
+from .models.meta_matching import MetaMatching as MetaMatching
+from .models.sources.model import SourceModel as SourceModel
+from .models.sources.network_settings import NetworkSettings as NetworkSettings
+from .models.sources.released import import_released as import_released
+from .models.sources.training import train_sources as train_sources
+from .reproduction.outputs import reproduce as reproduce
+from .reproduction.run import Run as Run
+from .reproduction.study import load_study as load_study
+
+__version__: str
