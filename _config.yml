@@ -38,6 +38,7 @@ sphinx:
     bibtex_default_style: plain
     myst_heading_anchors: 3
     nb_merge_streams: true
+    nb_render_markdown_format: myst
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     nb_output_stderr: warn

@@ -1,10 +1,17 @@
 """How nbval checks the chapters: it compares text, and no rendering."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 from mmm_lib.batch.chapter import Chapter
 
 RENDERED = ("text/html", "application/papermill.record/text/html")
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+if SHARED_DATA.is_dir():
+    os.environ.setdefault("MMM_DATA", str(SHARED_DATA))
 
 
 def pytest_collectstart(collector):

@@ -9,6 +9,7 @@ from typing import Any
 import nbformat
 import papermill
 
+from mmm_lib.data.downloads import find_data
 from mmm_lib.storage import atomic_file
 
 PATH_SUFFIXES = ("_folder", "_file", "_path")
@@ -37,15 +38,15 @@ class Chapter:
         return nbformat.read(self.path, as_version=4)
 
     def missing_data(self, parameters: Mapping[str, Any]) -> list[str]:
-        """The parameters that point at data which the project cannot ship, and that is absent."""
-        paths = {name: parameters.get(name, value) for name, value in self.defaults.items()}
+        """The ``COHORT_folder`` parameters that are empty, and have no usual folder either."""
+        if "needs-data" not in self.tags:
+            return []
         missing = [
             name
-            for name, path in paths.items()
-            if "needs-data" in self.tags
-            and name.endswith(PATH_SUFFIXES)
-            and path
-            and not (self.path.parent / path).exists()
+            for name, default in self.defaults.items()
+            if name.endswith("_folder")
+            and not parameters.get(name, default)
+            and find_data(name.removesuffix("_folder")) is None
         ]
         if missing and os.environ.get("MMM_REQUIRE_DATA"):
             raise ValueError(
@@ -82,7 +83,7 @@ class Chapter:
         notebook = self._read()
         if note is not None:
             title, _, rest = notebook.cells[0].source.partition("\n")
-            notebook.cells[0].source = f"{title}\n\n```{{note}}\n{note}\n```\n{rest}"
+            notebook.cells[0].source = f"{title}\n\n> **Note.** {note}\n{rest}"
         _write(notebook, out)
 
 

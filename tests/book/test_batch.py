@@ -6,7 +6,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from mmm_lib.cli import main
 
-PARAMETERS = 'study = "book"\nseed = 0\nscale = 1\ndata_folder = "../data"'
+PARAMETERS = 'study = "book"\nseed = 0\nscale = 1\ndata_folder = ""'
 
 
 def write_chapter(book, text="Text.", code="print(study, seed * scale)", tags=()):
