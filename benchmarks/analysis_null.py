@@ -130,9 +130,9 @@ def results_of(world: World, study: Study, seed: int, truth: float) -> dict[str,
     """What one study reports, against the true r of its model."""
     plan, methods = Plan(repeats=5, permutations=PLAN.permutations), [METHOD, "bayesian_fc"]
     design, views = _prepared(world, study, methods)
-    scans = phenotype.Scans(study[0].phenotypes.index, study[0].fc, None, views, None, None, None)
+    scans = phenotype.Scans(study[0].phenotypes.index, study[0].fc, None, views)
     folds = plan_folds("y", design, plan, seed, stratify=False)
-    scores, _ = phenotype.cross_validate(scans, design, methods, folds)
+    scores, *_ = phenotype.cross_validate(scans, design, methods, folds)
     statistics = phenotype.permute("y", design, views, [METHOD], plan, seed)
     summary = phenotype.summarize(scores[scores["method"] == METHOD], design, statistics).iloc[0]
     gain = phenotype.compare(scores, design).iloc[0]

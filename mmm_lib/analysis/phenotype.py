@@ -9,6 +9,7 @@ import pandas as pd
 from mmm_lib.analysis.cross_validation import (
     COVARIATES,
     SCORES,
+    Prediction,
     corrected_estimate,
     fitted_together,
     fold_scores,
@@ -16,11 +17,9 @@ from mmm_lib.analysis.cross_validation import (
 )
 from mmm_lib.analysis.design import Design, Fold
 from mmm_lib.analysis.designs import plan_folds
-from mmm_lib.analysis.patterns import network_patterns, patterns, scan_weights
 from mmm_lib.analysis.permutation import permuted_r, widening
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.study_model import PhenotypeModel
-from mmm_lib.data.connectivity import count_parcels
 from mmm_lib.models.meta_matching import MetaMatching
 from mmm_lib.models.methods import Views
 from mmm_lib.models.sources.model import SourceModel
@@ -35,14 +34,11 @@ class Scans:
     edges: np.ndarray
     sources: SourceModel | None
     views: Views
-    source_predictions: np.ndarray | None
-    parcels: Sequence[str] | None
-    networks: Sequence[str] | None
 
 
 def cross_validate(
     scans: Scans, design: Design, methods: Sequence[str], folds: Sequence[Fold]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> tuple[pd.DataFrame, pd.DataFrame, list[Prediction]]:
     """The scores of every method in every fold, and every held-out prediction."""
     outcome = design.phenotype[:, None]
     fits = [
@@ -70,7 +66,8 @@ def cross_validate(
         }
         predictions.append(pd.DataFrame(columns))
     table = pd.concat(scores, ignore_index=True)
-    return table[["method", *table.columns[:-1]]], pd.concat(predictions, ignore_index=True)
+    table = table[["method", *table.columns[:-1]]]
+    return table, pd.concat(predictions, ignore_index=True), [fit[methods[0]] for fit in fits]
 
 
 def permute(
@@ -111,26 +108,6 @@ def compare(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
                 records.append((method, against, score, *estimate))
     names = ["method", "against", "score", "difference", "low", "high", "p"]
     return pd.DataFrame(records, columns=names)
-
-
-def importance(
-    scans: Scans, design: Design, method: str, folds: Sequence[Fold], seed: int
-) -> dict[str, pd.DataFrame]:
-    """Tables for `edges`, for `networks` and `sources` where known, and of their `stability`."""
-    weights = scan_weights(design, scans.views, method, folds, seed)
-    edges = patterns(weights, scans.edges)
-    n_parcels = count_parcels(scans.edges.shape[1])
-    names = np.arange(n_parcels) + 1 if scans.parcels is None else np.array(scans.parcels, object)
-    first, second = np.tril_indices(n_parcels, -1)
-    found = {"edges": (pd.DataFrame({"parcel_a": names[first], "parcel_b": names[second]}), edges)}
-    if scans.networks is not None:
-        found["networks"] = network_patterns(edges, scans.networks)
-    if scans.sources is not None and scans.source_predictions is not None:
-        outputs = pd.DataFrame({"source": scans.sources.feature_names()})
-        found["sources"] = outputs, patterns(weights, scans.source_predictions)
-    tables = {kind: labels.join(fits.table()) for kind, (labels, fits) in found.items()}
-    stability = [{"features": kind, **fits.stability()} for kind, (_, fits) in found.items()]
-    return tables | {"stability": pd.DataFrame(stability)}
 
 
 def final_model(

@@ -1,5 +1,6 @@
 """The choices of an analysis."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
@@ -31,6 +32,14 @@ class Plan(BaseModel, extra="forbid", frozen=True):
     method: Method | None = Field(
         default=None, description="the method to report and save (bayesian; without sources, krr)"
     )
+    like: tuple[str, ...] = Field(
+        default=(),
+        description="a source phenotype that a target is declared to resemble, as in iq=ABIDE/FIQ; "
+        "iq=-ABIDE/FIQ if it should go the other way",
+    )
+    positive: tuple[str, ...] = Field(
+        default=(), description="the positive class of a two-valued target, as in dx=autism"
+    )
     folds: int = Field(default=5, ge=2, le=20, description="folds of the cross-validation (5)")
     repeats: int = Field(
         default=20, ge=1, le=200, description="repeats of the cross-validation (20)"
@@ -40,7 +49,11 @@ class Plan(BaseModel, extra="forbid", frozen=True):
         default=False, description="label the results as coming from simulated data"
     )
 
-    @field_validator("covariates", "categorical", "where", mode="before")
+    @field_validator("covariates", "categorical", "where", "like", "positive", mode="before")
     @classmethod
     def _one_or_several(cls, given: object) -> object:
-        return [given] * bool(given) if isinstance(given, str | None) else given
+        if isinstance(given, Mapping):
+            return [f"{column}={value}" for column, value in given.items()]
+        if isinstance(given, str | None):
+            return [given] if given else []
+        return given

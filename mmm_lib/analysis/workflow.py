@@ -13,19 +13,18 @@ from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
 from mmm_lib.analysis import phenotype
+from mmm_lib.analysis.assembly import assemble
+from mmm_lib.analysis.computed import Computed, PhenotypeResult
 from mmm_lib.analysis.cross_validation import COVARIATES
-from mmm_lib.analysis.design import Design, Fold
+from mmm_lib.analysis.design import Design
 from mmm_lib.analysis.designs import check_design, make_design, plan_covariates, plan_folds
 from mmm_lib.analysis.inputs import column_names, labels, open_cohort
 from mmm_lib.analysis.permutation import family_wise_p, log_arrangements, p_value
 from mmm_lib.analysis.plan import Plan
-from mmm_lib.analysis.record import describe_run
 from mmm_lib.analysis.results import MARKER, Analysis
 from mmm_lib.analysis.study_model import StudyModel, coarse_mean
-from mmm_lib.data import atlas
-from mmm_lib.data.account import some
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.data.parcel_order import align_to, order_in_data
+from mmm_lib.data.parcel_order import align_to
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.models.methods import WITHOUT_SOURCES, Views
 from mmm_lib.models.sources.model import SourceModel
@@ -74,7 +73,8 @@ def analyze(
     Analysis
         Print it for the findings; its `summary` has a row for each phenotype and method.
     """
-    reading = {name: options.pop(name) for name in ReadOptions.model_fields if name in options}
+    of_reader = ReadOptions.model_fields.keys() - {"where"}
+    reading = {name: options.pop(name) for name in list(options) if name in of_reader}
     plan, seed = _checked_plan(options, sources is not None), seed_of(random_state)
     if out is not None:
         check_output_folder(Path(out).expanduser(), overwrite=overwrite, marker=MARKER)
@@ -97,22 +97,26 @@ def analyze(
 
     default = ["krr"] if sources is None else ["bayesian", "multilayer", "krr", "bayesian_fc"]
     methods = list(dict.fromkeys([plan.method or default[0], *default]))
-    scans, checks = _prepare(cohort, sources, methods)
+    scans, parcels, notes = _prepare(cohort, sources, methods)
     methods += [COVARIATES] * bool(covariates.shape[1])
-    notes = checks + [n for name in names for n in _notes(name, designs[name], folds[name], cohort)]
+    for name, design in designs.items():
+        if log_arrangements(design) < math.log(FEW_ARRANGEMENTS):
+            notes.append(f"{name}: so few groups match in size and site that p cannot be small.")
 
     tables: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
-    statistics, models = {}, {}
+    statistics, models, results = {}, {}, {}
     # Threads only slow down the many small products of a small study.
     with threadpool_limits(1 if len(cohort) < SMALL_STUDY else None, user_api="blas"):
         for name in progress(names, "Phenotypes"):
             design = designs[name]
-            scores, predictions = phenotype.cross_validate(scans, design, methods, folds[name])
+            scores, predictions, fits = phenotype.cross_validate(
+                scans, design, methods, folds[name]
+            )
             tested = {}
             if plan.permutations:
                 tested = phenotype.permute(name, design, scans.views, methods, plan, seed)
                 statistics[name] = tested
-            found = phenotype.importance(scans, design, methods[0], folds[name], seed) | {
+            found = {
                 "folds": scores.drop(columns="error"),
                 "predictions": predictions,
                 "summary": phenotype.summarize(scores, design, tested),
@@ -123,6 +127,7 @@ def analyze(
             classes = _classes(cohort.column(name), design)
             model = phenotype.final_model(scans, design, methods[0], scores, classes, seed)
             models[name] = model
+            results[name] = PhenotypeResult(design, folds[name], fits, tested, classes)
 
     joined = {
         kind: pd.concat(parts, names=["phenotype"]).reset_index(0).reset_index(drop=True)
@@ -134,25 +139,31 @@ def analyze(
         sources,
         str(cohort.column(plan.site).name) if plan.site else None,
         cohort.n_parcels,
-        None
-        if scans.parcels is None or (invented_names and cohort.parcels is None)
-        else tuple(scans.parcels),
+        None if parcels is None or (invented_names and cohort.parcels is None) else tuple(parcels),
         coarse_mean(scans.edges),
         cohort.simulated,
     )
-    analysis = Analysis(
+    computed = Computed(
+        cohort=cohort,
+        edges=scans.edges,
+        parcels=parcels,
+        features=scans.views,
+        sources=sources,
+        overlap_checked=False,
         plan=plan,
-        summary=_with_p(joined.pop("summary"), statistics),
-        comparisons=joined.pop("comparisons"),
-        folds=joined.pop("folds"),
-        predictions=joined.pop("predictions"),
-        importance=joined,
-        permuted_r={name: tested[methods[0]] for name, tested in statistics.items()},
+        by_default={},
+        reading=reading,
+        seed=seed,
+        methods=methods,
+        phenotypes=results,
+        summary=_with_p(joined["summary"], statistics),
+        comparisons=joined["comparisons"],
+        folds=joined["folds"],
+        predictions=joined["predictions"],
         model=study_model,
         notes=notes,
-        record=describe_run(cohort, sources, [*models], plan, reading, seed),
-        account=cohort.account,
     )
+    analysis = assemble(computed)
     if out is not None:
         analysis.save(out, overwrite=overwrite)
     return analysis
@@ -176,36 +187,14 @@ def _checked_plan(options: dict[str, Any], has_sources: bool) -> Plan:
 
 def _prepare(
     cohort: Cohort, sources: SourceModel | None, methods: Sequence[str]
-) -> tuple[phenotype.Scans, list[str]]:
-    edges, parcels, predictions = cohort.fc, cohort.parcels, None
+) -> tuple[phenotype.Scans, Sequence[str] | None, list[str]]:
+    edges, parcels = cohort.fc, cohort.parcels
     checks: list[str] = []
     if sources is not None:
         edges, checks = align_to(cohort, sources)
-        parcels, predictions = sources.parcels or parcels, sources.predict_aligned(edges)
-    networks = atlas.networks_of(parcels, cohort.n_parcels)
-    if parcels is None and cohort.n_parcels in (atlas.N_CORTICAL, atlas.N_PARCELS):
-        order = order_in_data(edges)
-        if order is not None:
-            networks = [network for _, network, _ in atlas.layout(order)]
-            networks += ["Subcortical"] * (cohort.n_parcels - atlas.N_CORTICAL)
-            checks.append(
-                f"Networks are those of Schaefer's {order}-network order, as the data show."
-            )
+        parcels = sources.parcels or parcels
     views = Views.of(edges, sources, methods)
-    ids = cohort.phenotypes.index
-    return phenotype.Scans(ids, edges, sources, views, predictions, parcels, networks), checks
-
-
-def _notes(name: str, design: Design, folds: Sequence[Fold], cohort: Cohort) -> list[str]:
-    ids, notes = cohort.phenotypes.index, []
-    if len(lacking := ids.delete(design.rows)):
-        notes.append(f"left out {len(lacking)} scans that lack it or a covariate: {some(lacking)}")
-    tested = np.concatenate([fold.test for fold in folds])
-    if len(untested := ids[np.delete(design.rows, tested)]):
-        notes.append(f"sites too small to score were only trained on: {some(untested)}")
-    if log_arrangements(design) < math.log(FEW_ARRANGEMENTS):
-        notes.append("so few groups match in size and site that p cannot be small")
-    return [f"{name}: {note}." for note in notes]
+    return phenotype.Scans(cohort.phenotypes.index, edges, sources, views), parcels, checks
 
 
 def _classes(cells: pd.Series, design: Design) -> dict[str, float] | None:

@@ -14,6 +14,8 @@ _FORMS: dict[str, dict[str, Any]] = {
     "site": {"metavar": "COLUMN"},
     "leave_site_out": {"action": "store_true"},
     "where": {"metavar": "COLUMN=A,B", "action": "append"},
+    "like": {"metavar": "TARGET=SOURCE", "action": "extend", "nargs": "+"},
+    "positive": {"metavar": "TARGET=CLASS", "action": "extend", "nargs": "+"},
     "method": {"choices": get_args(Method)},
     "simulated": {"action": "store_true"},
 }
