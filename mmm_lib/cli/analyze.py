@@ -1,4 +1,4 @@
-"""``mmm analyze`` and ``mmm predict``."""
+"""``mmm analyze``."""
 
 import argparse
 from typing import Any, get_args
@@ -36,22 +36,6 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     _add_shared(parser)
     parser.set_defaults(run=_analyze)
 
-    summary = "apply the model of an analysis to new people"
-    parser = commands.add_parser("predict", help=summary, description=summary)
-    parser.add_argument("model", metavar="MODEL", help="the model/ folder of an analysis")
-    parser.add_argument("--fc", required=True, metavar="PATH", help=_FC)
-    parser.add_argument(
-        "--phenotypes", metavar="FILE", help="a table of covariates, and of scores to test against"
-    )
-    parser.add_argument("--out", required=True, metavar="FILE", help="a .tsv or .csv file to write")
-    parser.add_argument(
-        "--coverage", type=float, default=0.9, metavar="SHARE", help="of the intervals (0.9)"
-    )
-    parser.add_argument("--where", help=Plan.model_fields["where"].description, **_FORMS["where"])
-    parser.add_argument("--groups", metavar="COLUMN", help="families, for the test of the scores")
-    _add_shared(parser)
-    parser.set_defaults(run=_predict)
-
 
 def _add_shared(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of random choices (0)")
@@ -71,17 +55,3 @@ def _analyze(arguments: argparse.Namespace) -> None:
     options = {name: value for name, value in given.items() if value is not None}
     print(analyze(**options, **_shared(arguments)))
     print(f"\nWrote the tables, figures, report and model to {arguments.out}")
-
-
-def _predict(arguments: argparse.Namespace) -> None:
-    from mmm_lib.analysis.prediction import predict
-
-    result = predict(
-        arguments.model,
-        coverage=arguments.coverage,
-        where=arguments.where or (),
-        groups=arguments.groups,
-        **_shared(arguments),
-    )
-    print(result)
-    print(f"\nWrote {arguments.out}" + ", and its scores beside it" * (not result.scores.empty))
