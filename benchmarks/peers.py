@@ -18,7 +18,7 @@ from mmm_lib.data.simulator import Population
 from mmm_lib.evaluation.draws import make_draws
 from mmm_lib.evaluation.kshot import PAPER_KS
 from mmm_lib.models.devices import one_torch_thread
-from mmm_lib.models.methods import Views
+from mmm_lib.models.features import frozen_activations
 from mmm_lib.models.ridge_solver import STACKER_GRID, WIDE_GRID, solve_kernel_ridge
 from mmm_lib.models.sources.ridge import fit_source_ridge
 from mmm_lib.models.splits import validation_mask
@@ -133,9 +133,9 @@ def fine_tuning(run: mmm.Run, repeats: int = 2) -> dict:
     """Draws of the `book` study: both targets, all phenotypes and K, on one thread."""
     cases = []
     for target in run.targets.values():
-        views, scores = Views.of(target.fc, run.sources, ["transfer"]), target.scores()
-        block, activations = views.tuned_block, views.activations
-        assert block is not None and activations is not None
+        assert run.sources.network is not None
+        block, scores = run.sources.network.hidden[-1], target.scores()
+        activations = mmm.Features(target.fc, run.sources).values(frozen_activations)
         problems = []
         for draw in (draw for k in PAPER_KS for draw in make_draws(scores, k, repeats, 0)):
             sample, rng = draw.sample(scores.to_numpy()), np.random.default_rng(draw.seed)

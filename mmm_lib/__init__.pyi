@@ -8,9 +8,12 @@ from .data.connectivity import to_matrix as to_matrix
 from .data.connectivity import vectorize as vectorize
 from .data.reading import read_cohort as read_cohort
 from .evaluation.kshot import kshot as kshot
+from .models.features import Features as Features
 from .models.kernel_ridge import KernelRidgeCV as KernelRidgeCV
 from .models.log_fc import log_fc as log_fc
 from .models.meta_matching import MetaMatching as MetaMatching
+from .models.method import Fit as Fit
+from .models.method import Method as Method
 from .models.sources.model import SourceModel as SourceModel
 from .models.sources.network_settings import NetworkSettings as NetworkSettings
 from .models.sources.released import import_released as import_released

@@ -2,12 +2,13 @@
 
 import warnings
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from mmm_lib.models.methods import MIN_PEOPLE, Sample
+from mmm_lib.models.method import MIN_PEOPLE, Sample
 from mmm_lib.models.splits import missing_patterns
 
 MIN_TEST_PEOPLE = 3
@@ -25,22 +26,23 @@ class Draw:
     test: np.ndarray
     seed: int
 
-    def sample(self, phenotypes: np.ndarray) -> Sample:
-        """All that a method learns of the phenotypes: those of the K people."""
+    def sample(self, phenotypes: np.ndarray, like: Sequence[str | None] = ()) -> Sample:
+        """All that a method learns of the phenotypes: those of the K people, and any matches."""
         values = phenotypes[np.ix_(self.train, self.columns)]
-        return Sample(self.train, values, people=self.train, seed=self.seed)
+        matches = [like[column] for column in self.columns] if like else []
+        return Sample(self.train, values, people=self.train, seed=self.seed, like=matches)
 
 
-def check_k(scores: pd.DataFrame, k: int) -> None:
+def check_k(phenotypes: pd.DataFrame, k: int) -> None:
     if not isinstance(k, int | np.integer) or k < MIN_PEOPLE:
         raise ValueError(f"Expected K to be a whole number of at least {MIN_PEOPLE}; got {k!r}.")
-    counts = scores.count()
+    counts = phenotypes.count()
     if counts.min() < k + MIN_TEST_PEOPLE:
         raise ValueError(
             f"K = {k} needs {k + MIN_TEST_PEOPLE} people, to leave some for testing; "
             f"{counts.idxmin()!r} has {counts.min()}. Use a smaller K, or leave that phenotype out."
         )
-    if constant := list(scores.columns[scores.nunique() < 2]):
+    if constant := list(phenotypes.columns[phenotypes.nunique() < 2]):
         raise ValueError(f"Expected phenotypes that vary; {constant} are constant. Leave them out.")
 
 
@@ -51,7 +53,7 @@ def _too_alike(values: np.ndarray) -> np.ndarray:
 
 
 def make_draws(
-    scores: pd.DataFrame, k: int, repeats: int, seed: int, bootstrap: bool = False
+    phenotypes: pd.DataFrame, k: int, repeats: int, seed: int, bootstrap: bool = False
 ) -> list[Draw]:
     """Draws for every phenotype and repeat; with `bootstrap`, people are drawn with replacement.
 
@@ -59,8 +61,8 @@ def make_draws(
     on other phenotypes. It is made again if 80% of the K share one value. A phenotype for which
     that keeps happening is skipped at this K, with a warning.
     """
-    check_k(scores, k)
-    values = scores.to_numpy()
+    check_k(phenotypes, k)
+    values = phenotypes.to_numpy()
     draws, skipped = [], np.zeros(values.shape[1], dtype=bool)
     for observed, columns in missing_patterns(values):
         eligible = np.flatnonzero(observed)
@@ -82,7 +84,7 @@ def make_draws(
     if not skipped.any():
         return draws
     cause = (
-        f"At K = {k}, {list(scores.columns[skipped])} cannot be drawn: in {MAX_REDRAWS} tries, "
+        f"At K = {k}, {list(phenotypes.columns[skipped])} cannot be drawn: in {MAX_REDRAWS} tries, "
         f"{MAX_SHARED_VALUE:.0%} of the K people always shared one value."
     )
     if skipped.all():

@@ -6,22 +6,45 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from mmm_lib.data.connectivity import row_blocks
 from mmm_lib.evaluation.draws import Draw
 from mmm_lib.evaluation.kshot import Protocol
-from mmm_lib.models.methods import Sample, fc_kernel, fit_kernel_method
+from mmm_lib.models.features import fc_edges
+from mmm_lib.models.method import Fit, Sample
+from mmm_lib.models.methods import METHODS
 from mmm_lib.models.splits import missing_patterns
 
 
-def haufe(features: ArrayLike, predictions: ArrayLike) -> np.ndarray:
+def haufe(
+    features: ArrayLike, predictions: ArrayLike, weights: np.ndarray | None = None
+) -> np.ndarray:
     """The covariance of each feature with the predictions, over the people a model was fitted on.
 
     Parameters
     ----------
     features : array of shape (n_people, n_features)
-    predictions : array of shape (n_people,) or (n_people, n_phenotypes)
+        NaN counts as 0.
+    predictions : array of shape (n_people,) or (n_people, n_fits)
+    weights : array of the shape of `predictions`, optional
+        How much each person counts in each fit. The covariance then divides by their sum, and
+        otherwise by ``n_people - 1``.
     """
-    predicted = np.asarray(predictions, dtype=float)
-    return np.asarray(features).T @ (predicted - predicted.mean(axis=0)) / (len(predicted) - 1)
+    values, predicted = np.asarray(features), np.asarray(predictions, dtype=float)
+    if weights is None:
+        on_people = _centred(predicted) / (len(predicted) - 1)
+    else:
+        shares = weights / weights.sum(axis=0)
+        on_people = shares * (predicted - (shares * predicted).sum(axis=0))
+    precision = np.result_type(values, np.float32)
+    importance = np.zeros((values.shape[1], *predicted.shape[1:]), precision)
+    for rows in row_blocks(values):
+        block = np.nan_to_num(values[rows].astype(precision), copy=False)
+        importance += block.T @ on_people[rows].astype(precision)
+    return importance
+
+
+def _centred(predictions: np.ndarray) -> np.ndarray:
+    return predictions - predictions.mean(axis=0)
 
 
 def importance_agreement(
@@ -36,14 +59,14 @@ def importance_agreement(
     -------
     DataFrame with the columns ``target method k repeat phenotype agreement``
     """
-    kernel, phenotypes = fc_kernel(protocol.edges), protocol.scores.to_numpy()
+    features, phenotypes = protocol.features, protocol.phenotypes.to_numpy()
+    kernel = features.kernel(fc_edges)
     weights = np.zeros_like(phenotypes)
     for observed, columns in missing_patterns(phenotypes):
         rows = np.flatnonzero(observed)
-        among = kernel[np.ix_(rows, rows)]
         everyone = Sample(rows, phenotypes[np.ix_(rows, columns)], rows, seed)
-        fitted = fit_kernel_method("krr", among, everyone).predict(among)
-        weights[np.ix_(rows, columns)] = fitted - fitted.mean(axis=0)
+        (fit,) = METHODS["krr"].fit(features, [everyone])
+        weights[np.ix_(rows, columns)] = _centred(fit.predict(features)[rows])
     along_reference = kernel @ weights
     along_reference /= np.sqrt((weights * along_reference).sum(axis=0))
     measure = partial(_agreement, kernel, along_reference)
@@ -51,9 +74,14 @@ def importance_agreement(
 
 
 def _agreement(
-    kernel: np.ndarray, along_reference: np.ndarray, draw: Draw, _: np.ndarray, fitted: np.ndarray
+    kernel: np.ndarray,
+    along_reference: np.ndarray,
+    draw: Draw,
+    phenotypes: np.ndarray,
+    fitted: np.ndarray,
+    fit: Fit,
 ) -> dict[str, np.ndarray]:
-    weights = fitted[draw.train] - fitted[draw.train].mean(axis=0)
+    weights = _centred(fitted[draw.train])
     length = np.sqrt((weights * (kernel[np.ix_(draw.train, draw.train)] @ weights)).sum(axis=0))
     overlap = (weights * along_reference[np.ix_(draw.train, draw.columns)]).sum(axis=0)
     return {"agreement": overlap / np.where(length > 0, length, 1)}

@@ -1,8 +1,8 @@
 """The K-shot protocol: adapt on K people, test on the rest, and repeat."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,12 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.scores import find_column
 from mmm_lib.evaluation.draws import Draw, check_k, make_draws
 from mmm_lib.evaluation.metrics import cod, pearson_r
-from mmm_lib.models.devices import one_torch_thread, resolve_device
-from mmm_lib.models.methods import PAPER_METHODS, Views, check_methods, fit_and_predict
+from mmm_lib.models.features import Features
+from mmm_lib.models.method import Fit, Method
+from mmm_lib.models.methods import check_match, choose_methods, paper_methods
 from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import seed_of
 from mmm_lib.progress import progress
@@ -21,10 +23,12 @@ from mmm_lib.progress import progress
 PAPER_KS = (10, 20, 50, 100, 200)
 DRAWS_A_TASK = 25
 
-Measure = Callable[[Draw, np.ndarray, np.ndarray], dict[str, np.ndarray]]
+Measure = Callable[[Draw, np.ndarray, np.ndarray, Fit], dict[str, np.ndarray]]
 
 
-def accuracy(draw: Draw, phenotypes: np.ndarray, predictions: np.ndarray) -> dict[str, np.ndarray]:
+def accuracy(
+    draw: Draw, phenotypes: np.ndarray, predictions: np.ndarray, fit: Fit | None = None
+) -> dict[str, np.ndarray]:
     """r and COD on the test people, from everyone's phenotypes and predictions."""
     truth, predicted = phenotypes[draw.test], predictions[draw.test]
     training_mean = phenotypes[draw.train].mean(axis=0)
@@ -38,29 +42,44 @@ class Protocol:
         self,
         target: Cohort,
         sources: SourceModel | None,
-        methods: Sequence[str] | None = None,
+        methods: Sequence[Any] | None = None,
         phenotypes: Sequence[str] | None = None,
         device: str = "auto",
+        like: Mapping[str, str] | None = None,
     ) -> None:
         if not isinstance(target, Cohort):
             raise ValueError(f"Expected the target to be a Cohort; got {type(target).__name__}.")
-        if methods is None:
-            with_network = sources is not None and sources.network is not None
-            methods = [m for m in PAPER_METHODS if with_network or m != "transfer"]
-        check_methods(methods, sources)
-        self.name, self.sources, self.methods = target.name, sources, list(methods)
-        self.device = resolve_device(device) if "transfer" in methods else "cpu"
+        chosen = choose_methods(paper_methods(sources) if methods is None else methods, sources)
+        self.name = target.name
+        self.methods: list[Any] = [method.on(device) for method in chosen]
         # One scan a person, so that nobody is both trained and tested on.
         first = np.sort(np.unique(target.people, return_index=True)[1])
         target = target if len(first) == len(target) else target.select(first)
         self.edges = target.fc if sources is None else sources.align(target)
-        self.scores = target.scores(phenotypes)
-        if self.scores.empty:
+        self.features = Features(self.edges, sources)
+        self.scores = self.phenotypes = target.scores(phenotypes)
+        if self.phenotypes.empty:
             raise ValueError(f"{target.name}: expected a numeric phenotype; the table has none.")
+        self.like = self._matches(like) if like else []
 
-    @cached_property
-    def views(self) -> Views:
-        return Views.of(self.edges, self.sources, self.methods)
+    def _matches(self, like: Mapping[str, str]) -> list[str | None]:
+        if not isinstance(like, Mapping):
+            raise ValueError(f"Expected like to be as in {{'iq': 'ABIDE/FIQ'}}; got {like!r}.")
+        check_match(self.methods, self.features.sources)
+        columns = self.phenotypes.columns
+        declared = {find_column(columns, name): source for name, source in like.items()}
+        return [declared.get(column) for column in columns]
+
+    @property
+    def views(self) -> Any:
+        from mmm_lib.models.methods import Views
+
+        return Views.of(self.edges, self.features.sources, [m.name for m in self.methods])
+
+    def _for_workers(self, methods: Sequence[Method]) -> Features:
+        needed = [method.views(self.features.sources) for method in methods]
+        known = self.features.only(view for views in needed for view in views or ())
+        return self.features if None in needed else known
 
     def run(
         self,
@@ -68,15 +87,20 @@ class Protocol:
         repeats: int,
         seed: int,
         *,
+        methods: Sequence[str] | None = None,
         bootstrap: bool = False,
         measure: Measure = accuracy,
         n_jobs: int | None = None,
     ) -> pd.DataFrame:
-        """The tidy table of one K, with a column for each number that `measure` returns."""
+        """The tidy table of one K, with a column for each number that `measure` returns.
+
+        `methods` names those of the protocol's to run; by default, all.
+        """
         if not isinstance(repeats, int | np.integer) or repeats < 1:
             raise ValueError(f"Expected repeats to be a whole number from 1; got {repeats!r}.")
-        draws = make_draws(self.scores, k, repeats, seed, bootstrap)
-        shared = (self.views, self.scores.to_numpy(), self.methods, measure, self.device)
+        draws = make_draws(self.phenotypes, k, repeats, seed, bootstrap)
+        chosen = [method for method in self.methods if methods is None or method.name in methods]
+        shared = (self._for_workers(chosen), self.phenotypes.to_numpy(), self.like, chosen, measure)
         # Bound, not passed: Dask would keep an array argument on one worker, and lose it with it.
         run_draws = partial(_run_draws, *shared)
         tasks = [
@@ -84,37 +108,33 @@ class Protocol:
             for start in range(0, len(draws), DRAWS_A_TASK)
         ]
         parts = Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(tasks)
-        label = f"{self.name}, K = {k}{', bootstrap' * bootstrap}"
+        label = f"{self.name}, K = {k}" + (", bootstrap" if bootstrap else "")
         table = pd.concat(progress(parts, label, len(tasks)))
         table = table.sort_values(["method", "repeat", "phenotype"], ignore_index=True)
-        table["method"] = np.take(self.methods, table["method"])
-        table["phenotype"] = self.scores.columns[table["phenotype"]].astype(str)
+        table["method"] = np.take([method.name for method in chosen], table["method"])
+        table["phenotype"] = self.phenotypes.columns[table["phenotype"]].astype(str)
         table.insert(0, "target", self.name)
         table.insert(2, "k", k)
         return table
 
 
 def _run_draws(
-    views: Views,
+    features: Features,
     phenotypes: np.ndarray,
-    methods: list[str],
+    like: Sequence[str | None],
+    methods: Sequence[Method],
     measure: Measure,
-    device: str,
     draws: list[Draw],
 ) -> pd.DataFrame:
-    samples = [draw.sample(phenotypes) for draw in draws]
+    samples = [draw.sample(phenotypes, like) for draw in draws]
     records = []
-    with ExitStack() as limits:
-        # One thread wherever a task runs, so that rounding does not depend on the workers.
-        if "transfer" in methods:
-            limits.enter_context(one_torch_thread())
-        limits.enter_context(threadpool_limits(1, user_api="blas"))
+    # One thread wherever a task runs, so that rounding does not depend on the workers.
+    with threadpool_limits(1, user_api="blas"):
         for index, method in enumerate(methods):
-            fitted = fit_and_predict(method, views, samples, device)
-            for draw, predictions in zip(draws, fitted, strict=True):
+            for draw, fit in zip(draws, method.fit(features, samples), strict=True):
                 same = np.ones_like(draw.columns)
                 labels = {"method": index * same, "repeat": draw.repeat * same}
-                values = measure(draw, phenotypes[:, draw.columns], predictions)
+                values = measure(draw, phenotypes[:, draw.columns], fit.predict(features), fit)
                 records.append({**labels, "phenotype": draw.columns, **values})
     return pd.DataFrame({name: np.concatenate([r[name] for r in records]) for name in records[0]})
 
@@ -122,12 +142,13 @@ def _run_draws(
 def kshot(
     target: Cohort,
     sources: SourceModel | None,
-    methods: Sequence[str] | None = None,
+    methods: Sequence[Any] | None = None,
     ks: Sequence[int] = PAPER_KS,
     repeats: int = 100,
     random_state: int | None = 0,
     *,
     phenotypes: Sequence[str] | None = None,
+    like: Mapping[str, str] | None = None,
     bootstrap: bool = False,
     n_jobs: int | None = None,
     device: str = "auto",
@@ -140,30 +161,42 @@ def kshot(
         Of a person with several scans, the first is used.
     sources : SourceModel
         May be None for ``methods=["krr"]``.
-    methods : list of str, optional
-        By default the paper's five; four if the sources have no network.
+    methods : list, optional
+        Names, `Method` objects, scikit-learn regressors, which are fitted on FC, or
+        (name, regressor) pairs. By default the paper's five; four if the sources have no network.
     ks : list of int
         The numbers of training people.
     repeats : int
     random_state : int
     phenotypes : list of str, optional
         By default, every numeric column.
+    like : dict, optional
+        For some phenotypes, the source phenotype that each was declared to match.
     bootstrap : bool
         Draw the K people with replacement, as `compare_methods` expects.
     n_jobs : int, optional
         joblib workers. The table does not depend on them.
     device : str
-        Where `transfer` trains.
+        Where `transfer` and `finetune` train.
 
     Returns
     -------
     DataFrame with the columns ``target method k repeat phenotype r cod``
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from mmm_lib.data.simulator import Population
+    >>> study = Population(n_parcels=20).cohort("HCP-YA", n_people=40, n_phenotypes=2)
+    >>> scores = kshot(study, None, ["krr", Ridge()], ks=[20], repeats=3)
+    >>> scores["method"].value_counts().to_dict()
+    {'krr': 6, 'Ridge': 6}
     """
-    protocol = Protocol(target, sources, methods, phenotypes, device)
+    protocol = Protocol(target, sources, methods, phenotypes, device, like)
     if np.ndim(ks) != 1 or not len(ks) or len(set(ks)) < len(ks):
         raise ValueError(f"Expected ks to be a list of distinct numbers, such as [20]; got {ks!r}.")
     for k in ks:
-        check_k(protocol.scores, k)
+        check_k(protocol.phenotypes, k)
     seed = seed_of(random_state)
     tables = [protocol.run(k, repeats, seed, bootstrap=bootstrap, n_jobs=n_jobs) for k in ks]
     return pd.concat(tables, ignore_index=True)

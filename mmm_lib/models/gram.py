@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmm_lib.data.connectivity import BLOCK_VALUES, read_normalized, row_blocks
+from mmm_lib.data.connectivity import BLOCK_VALUES, normalize, read_normalized, row_blocks
 from mmm_lib.models.devices import inner_products
 from mmm_lib.progress import progress
 
@@ -30,7 +30,10 @@ class CentredRows:
         step = max(1, BLOCK_VALUES // self.width)
         for start in range(0, len(rows), step):
             place = slice(start, min(start + step, len(rows)))
-            block = read_normalized(self.fc, rows[place]).astype(self.dtype, copy=False)
+            if self.dtype == np.float32:
+                block = read_normalized(self.fc, rows[place])
+            else:
+                block = normalize(self.fc[rows[place]])
             block -= self.centre
             yield place, block
 

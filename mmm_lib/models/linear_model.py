@@ -1,15 +1,13 @@
 """What a fitted linear method comes down to: weights and a few numbers, and no row of anyone's."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mmm_lib.data.connectivity import normalize, row_blocks
 from mmm_lib.models.bayesian import half_width
-from mmm_lib.models.log_fc import log_fc_blocks
-from mmm_lib.models.methods import source_features
-from mmm_lib.models.sources.model import SourceModel
+from mmm_lib.models.features import Features, View, fc_edges, log_fc_edges
+
+NO_WEIGHTS = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +17,8 @@ class LinearModel:
     Attributes
     ----------
     method : str
-        Decides which source predictions are the features, and how they are scaled.
     feature_weights : ndarray of shape (n_features,)
-        Empty for a method that uses no sources.
+        On `source_view`. Empty for a method that uses no sources.
     edge_weights : ndarray of shape (n_edges,)
         On `normalize(fc)`. Empty but for `krr`, and for `bayesian` in a saved model of format 1.
     intercept : float
@@ -30,6 +27,8 @@ class LinearModel:
         Only the Bayesian methods have them.
     log_fc_weights : ndarray of shape (n_edges,) or None
         On `log_fc(fc)`. Only the Bayesian methods have them.
+    source_view : function or None
+        The method's `source_view`.
     """
 
     method: str
@@ -39,28 +38,29 @@ class LinearModel:
     interval_scale: float | None = None
     interval_dof: float | None = None
     log_fc_weights: np.ndarray | None = None
+    source_view: View | None = None
 
-    def predict(self, edges: np.ndarray, sources: SourceModel | None) -> np.ndarray:
-        """Predict from FC of shape (n_people, n_edges) in the parcel order of the fit."""
-        return predict_each([self], edges, sources)[0]
-
-    def _without_log_fc(self, edges: np.ndarray, sources: SourceModel | None) -> np.ndarray:
-        features = source_features(self.method, edges, sources)
-        if features.shape[1] != len(self.feature_weights):
-            raise ValueError(
-                f"The model expects {len(self.feature_weights)} source predictions; these sources "
-                f"give {features.shape[1]}. Use the sources that it was fitted with."
-            )
-        predictions = features @ self.feature_weights + self.intercept
-        n_edges = len(self.edge_weights if self.log_fc_weights is None else self.log_fc_weights)
-        if n_edges not in (0, edges.shape[1]):
-            raise ValueError(
-                f"The model expects {n_edges} edges; fc has {edges.shape[1]}. "
-                "Compute FC with the atlas that it was fitted on."
-            )
-        if len(self.edge_weights):
-            for rows in row_blocks(edges):
-                predictions[rows] += normalize(edges[rows]) @ self.edge_weights
+    def predict(self, features: Features) -> np.ndarray:
+        """Shape (n_scans,). Models that are given the same `features` share its views."""
+        predictions = np.full(len(features), self.intercept)
+        if len(self.feature_weights):
+            assert self.source_view is not None
+            outputs = features.values(self.source_view)
+            if outputs.shape[1] != len(self.feature_weights):
+                raise ValueError(
+                    f"The model expects {len(self.feature_weights)} source predictions; these "
+                    f"sources give {outputs.shape[1]}. Use the sources that it was fitted with."
+                )
+            predictions += outputs @ self.feature_weights
+        for view, weights in (fc_edges, self.edge_weights), (log_fc_edges, self.log_fc_weights):
+            if weights is None or not len(weights):
+                continue
+            if len(weights) != features.edges.shape[1]:
+                raise ValueError(
+                    f"The model expects {len(weights)} edges; fc has {features.edges.shape[1]}. "
+                    "Compute FC with the atlas that it was fitted on."
+                )
+            predictions += features.project(view, weights)
         return predictions
 
     def half_width(self, coverage: float = 0.9) -> float:
@@ -72,14 +72,13 @@ class LinearModel:
         return float(half_width(self.interval_scale, self.interval_dof, coverage))
 
 
-def predict_each(
-    models: Sequence[LinearModel], edges: np.ndarray, sources: SourceModel | None
-) -> list[np.ndarray]:
-    """Each model's predictions. They share log-FC, which costs a decomposition a scan."""
-    predictions = [model._without_log_fc(edges, sources) for model in models]
-    if any(model.log_fc_weights is not None for model in models):
-        for rows, logs in log_fc_blocks(edges):
-            for model, predicted in zip(models, predictions, strict=True):
-                if model.log_fc_weights is not None:
-                    predicted[rows] += logs @ model.log_fc_weights
-    return predictions
+def predict_each(models: list[LinearModel], edges: np.ndarray, sources: object) -> list[np.ndarray]:
+    from dataclasses import replace
+
+    from mmm_lib.models.methods import get_method
+
+    features = Features(edges, sources)  # type: ignore[arg-type]
+    return [
+        replace(model, source_view=get_method(model.method).source_view).predict(features)
+        for model in models
+    ]

@@ -1,6 +1,6 @@
 """Adapt source models to one phenotype of a small study, as a scikit-learn estimator."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,25 +10,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.data.connectivity import normalize, vectorize
+from mmm_lib.data.connectivity import to_matrix, vectorize
 from mmm_lib.data.parcel_order import order_by_name, reorder_parcels
 from mmm_lib.data.people import join_groups
-from mmm_lib.models.bayesian import Prior
-from mmm_lib.models.devices import resolve_device
+from mmm_lib.models.features import Features
 from mmm_lib.models.linear_model import LinearModel
-from mmm_lib.models.log_fc import log_fc
-from mmm_lib.models.methods import (
-    MIN_PEOPLE,
-    Sample,
-    Views,
-    check_methods,
-    fit_bayesian,
-    fit_kernel_method,
-    fit_transfer,
-    source_features,
-)
-from mmm_lib.models.sources.model import STACKING_METHODS, SourceModel
+from mmm_lib.models.method import MIN_PEOPLE, Method, Sample
+from mmm_lib.models.methods import check_match, choose_methods, get_method
+from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import seed_of
+
+LEAST_EIGENVALUE = -0.25  # a correlation matrix has none below 0, but for rounding and gaps
 
 
 class MetaMatching(RegressorMixin, BaseEstimator):
@@ -38,39 +30,102 @@ class MetaMatching(RegressorMixin, BaseEstimator):
     ----------
     sources : SourceModel
         May be None for `krr`, `bayesian_fc` and `bayesian`, which then uses FC alone.
-    method : str
-        "bayesian"; "bayesian_fc", which is the same without the sources; or the paper's "krr",
-        "transfer", "stacking", "dataset_stacking" or "multilayer".
+    method : str or Method
+        "bayesian"; "bayesian_fc", which is the same without the sources; the paper's "krr",
+        "transfer", "stacking", "dataset_stacking" or "multilayer"; or "basic" or "finetune".
     random_state : int
         Fixes the inner folds.
     device : str
-        Where `transfer` trains.
+        Where `transfer` and `finetune` train.
+    like : str, optional
+        The source phenotype that yours is expected to match, such as "ABIDE/FIQ", or
+        "-ABIDE/FIQ" for the other way round. Declare it before you look at the data.
+    connectivity : bool or "auto"
+        Whether the rows of a bare array are FC, which has a log-FC, or other measures, such as
+        cortical thickness. By default they are FC if they form correlation matrices, as r or as
+        Fisher z. A Cohort, square matrices and whatever sources read are always FC.
 
     Attributes
     ----------
     model_ : LinearModel
-        All that was learned, for every method but `transfer`.
-    probabilities_ : ndarray of shape (3, n_strengths)
-        For `bayesian`, the posterior of each signal strength with sources alone, both, or FC alone.
+        All that was learned. For `transfer` and `finetune`, the tuned layers.
+    connectivity_ : bool
+    alpha_ : float
+        The chosen lambda, for `krr` and the paper's stackers.
+    probabilities_ : ndarray of shape (n_mixtures, n_strengths)
+        For `bayesian`, the posterior of each mixture of kernels and each signal strength.
+
+    Examples
+    --------
+    >>> from mmm_lib.data.simulator import Population
+    >>> study = Population(n_parcels=20).cohort("HCP-YA", n_people=40)
+    >>> y = study.phenotypes.iloc[:, 0]
+    >>> model = MetaMatching().fit(study.fc[:30], y[:30])
+    >>> model.predict_interval(study.fc[30:]).shape
+    (10, 2)
     """
 
     def __init__(
         self,
         sources: SourceModel | None = None,
-        method: str = "bayesian",
+        method: str | Method = "bayesian",
         random_state: int | None = 0,
         device: str = "auto",
+        *,
+        like: str | None = None,
+        connectivity: bool | Literal["auto"] = "auto",
     ) -> None:
         self.sources = sources
         self.method = method
         self.random_state = random_state
         self.device = device
+        self.like = like
+        self.connectivity = connectivity
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.regressor_tags.poor_score = True  # each row's mean and scale are ignored
         return tags
+
+    def fit(self, X: ArrayLike | Cohort, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit on FC and y of shape (n_people,). Rows with equal `groups` are one person."""
+        (method,) = choose_methods([self.method], self.sources)
+        if self.like is not None:
+            check_match([method], self.sources)
+        self.parcels_ = _parcel_names(X)
+        edges = self._edges(X)
+        values, people = _checked_targets(X, len(edges), y, groups)
+        self.n_features_in_ = edges.shape[1]
+        self.connectivity_ = self._is_connectivity(X, edges)
+        features = Features(edges, self.sources, self.connectivity_)
+        seed = seed_of(self.random_state)
+        sample = Sample(np.arange(len(edges)), values[:, None], people, seed, like=[self.like])
+        (fit,) = method.on(self.device).fit(features, [sample])
+        self.model_: Any = fit.export(features)
+        for name, value in fit.details().items():
+            setattr(self, f"{name}_", value)
+        return self
+
+    def predict(self, X: ArrayLike | Cohort) -> np.ndarray:
+        """Predictions of shape (n_people,), in the units of y."""
+        check_is_fitted(self)
+        edges = self._edges(X)
+        if edges.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {edges.shape[1]} features, but MetaMatching is expecting "
+                f"{self.n_features_in_} features as input. Compute FC with the atlas of the fit."
+            )
+        return self.model_.predict(Features(edges, self.sources, self.connectivity_)).ravel()
+
+    def predict_interval(self, X: ArrayLike | Cohort, coverage: float = 0.9) -> np.ndarray:
+        """Lower and upper bounds, of shape (n_people, 2), for each person's phenotype."""
+        check_is_fitted(self)
+        if not isinstance(self.model_, LinearModel):
+            name = get_method(self.method).name
+            raise ValueError(f"The method {name!r} gives no intervals. Fit with method='bayesian'.")
+        half_width = self.model_.half_width(coverage)
+        return self.predict(X)[:, None] + [-half_width, half_width]
 
     def _edges(self, fc: Any) -> np.ndarray:
         """FC as (n_people, n_edges), in the parcel order of the sources or else of the fit."""
@@ -84,70 +139,25 @@ class MetaMatching(RegressorMixin, BaseEstimator):
             return fc.fc
         return reorder_parcels(fc.fc, order_by_name(names, self.parcels_))
 
-    def fit(self, X: ArrayLike | Cohort, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Fit on FC and y of shape (n_people,). Rows with equal `groups` are one person."""
-        check_methods([self.method], self.sources)
-        self.parcels_ = _parcel_names(X)
-        edges = self._edges(X)
-        values, people = _checked_targets(X, len(edges), y, groups)
-        sample = Sample(np.arange(len(edges)), values[:, None], people, seed_of(self.random_state))
-        self.n_features_in_ = edges.shape[1]
-        if self.method == "transfer":
-            assert self.sources is not None and self.sources.network is not None
-            views = Views.of(edges, self.sources, ["transfer"])
-            (layers,) = fit_transfer(views, [sample], resolve_device(self.device))
-            self.network_ = layers.network(self.sources.network, 0)
-            return self
-        self.model_ = self._fit_linear(edges, sample)
-        return self
-
-    def _fit_linear(self, edges: np.ndarray, sample: Sample) -> LinearModel:
-        features, none = source_features(self.method, edges, self.sources), np.empty(0)
-        if self.method in STACKING_METHODS:
-            fit = fit_kernel_method(self.method, features @ features.T, sample)
-            self.alpha_ = fit.alpha[0]
-            return LinearModel(self.method, fit.dual[:, 0] @ features, none, fit.intercept.item())
-        if self.method == "krr":
-            unit = normalize(edges)
-            fit = fit_kernel_method(self.method, unit @ unit.T, sample)
-            self.alpha_ = fit.alpha[0]
-            return LinearModel(self.method, none, fit.dual[:, 0] @ unit, fit.intercept.item())
-        logs = normalize(log_fc(edges))
-        prior = Prior.of(self.sources if self.method == "bayesian" else None)
-        posterior = fit_bayesian(Views({"bayesian": logs @ logs.T}, features, prior), sample)
-        self.probabilities_ = posterior.probabilities[..., 0]
-        return LinearModel(
-            self.method,
-            posterior.feature_weights[:, 0],
-            none,
-            posterior.intercept.item(),
-            posterior.scale.item(),
-            float(posterior.dof),
-            log_fc_weights=posterior.dual[:, 0] @ logs,
-        )
-
-    def predict(self, X: ArrayLike | Cohort) -> np.ndarray:
-        """Predictions of shape (n_people,), in the units of y."""
-        check_is_fitted(self)
-        edges = self._edges(X)
-        if edges.shape[1] != self.n_features_in_:
+    def _is_connectivity(self, given: Any, edges: np.ndarray) -> bool:
+        if self.connectivity not in (True, False, "auto"):
             raise ValueError(
-                f"X has {edges.shape[1]} features, but MetaMatching is expecting "
-                f"{self.n_features_in_} features as input. Compute FC with the atlas of the fit."
+                f"Expected connectivity to be True, False or 'auto'; got {self.connectivity!r}."
             )
-        if self.method == "transfer":
-            return self.network_(normalize(edges))[:, 0]
-        return self.model_.predict(edges, self.sources)
+        if self.sources is not None or isinstance(given, Cohort) or np.asarray(given).ndim == 3:
+            return True
+        if self.connectivity == "auto":
+            return _forms_correlation_matrices(edges[:5])
+        return bool(self.connectivity)
 
-    def predict_interval(self, X: ArrayLike | Cohort, coverage: float = 0.9) -> np.ndarray:
-        """Lower and upper bounds, of shape (n_people, 2), for each person's phenotype."""
-        check_is_fitted(self)
-        if self.method == "transfer":
-            raise ValueError(
-                "The method 'transfer' gives no intervals. Fit with method='bayesian'."
-            )
-        half_width = self.model_.half_width(coverage)
-        return self.predict(X)[:, None] + [-half_width, half_width]
+
+def _forms_correlation_matrices(rows: np.ndarray) -> bool:
+    """A length that a triangle can have proves nothing: 300 thickness values have one too."""
+    rows = np.nan_to_num(rows.astype(float))
+    if not np.sqrt(1 + 8 * rows.shape[1]).is_integer() or np.median(abs(rows)) >= 1:
+        return False
+    least = np.linalg.eigvalsh(to_matrix([rows, np.tanh(rows)]))[..., 0]
+    return bool(np.median(least, axis=1).max() > LEAST_EIGENVALUE)
 
 
 def _parcel_names(fc: ArrayLike | Cohort) -> tuple[str, ...] | None:

@@ -1,59 +1,134 @@
-"""The methods that adapt to a few people. Every protocol and estimator fits them through here.
-
-A `Views` holds what the methods see of a set of people. It involves no phenotype, so it is computed
-once for training and test people alike. A `Sample` holds the phenotypes of training people only.
-"""
+"""The one table that turns a name into a method."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from mmm_lib.data.connectivity import correlation_kernel, normalize, read_normalized, row_blocks
+from mmm_lib.data.connectivity import correlation_kernel, read_normalized, row_blocks
 from mmm_lib.models.bayesian import Posterior, Prior, solve_bayesian
+from mmm_lib.models.bayesian_method import Bayesian
 from mmm_lib.models.gram import CentredRows
 from mmm_lib.models.log_fc import log_fc
+from mmm_lib.models.method import MIN_PEOPLE as MIN_PEOPLE
+from mmm_lib.models.method import Method, Sample
+from mmm_lib.models.network_methods import Basic, Transfer
 from mmm_lib.models.network_weights import HiddenBlock
+from mmm_lib.models.ridge_methods import KernelRidge, Stacker
 from mmm_lib.models.ridge_solver import STACKER_GRID, WIDE_GRID, KernelFit, solve_kernel_ridge
 from mmm_lib.models.sources.model import STACKING_METHODS, SourceModel
-from mmm_lib.models.splits import shuffled_folds
 
-if TYPE_CHECKING:
-    from mmm_lib.models.transfer import TunedLayers
+METHODS: dict[str, Method] = {
+    method.name: method
+    for method in (
+        KernelRidge(
+            "krr", "KRR", "kernel ridge regression on connectivity with a correlation kernel"
+        ),
+        Transfer(
+            "transfer",
+            "Transfer",
+            "transfer learning from the source network (Chen et al. 2024)",
+            baseline="krr",
+        ),
+        Basic("basic", "Basic", "basic meta-matching (He et al. 2022)", baseline="krr"),
+        Stacker(
+            "stacking",
+            "Stacking",
+            "meta-matching with stacking (He et al. 2022)",
+            baseline="krr",
+            outputs="stacking",
+        ),
+        Stacker(
+            "dataset_stacking",
+            "Dataset stacking",
+            "meta-matching with dataset stacking (Chen et al. 2024)",
+            baseline="krr",
+            outputs="dataset_stacking",
+        ),
+        Stacker(
+            "multilayer",
+            "Multilayer",
+            "multilayer meta-matching (Chen et al. 2024)",
+            baseline="krr",
+            outputs="multilayer",
+        ),
+        Bayesian(
+            "bayesian",
+            "Bayesian",
+            "meta-matching with a Bayesian stacker, which averages Gaussian-process regressions "
+            "on the source predictions and on connectivity with log-scaled eigenvalues",
+            baseline="bayesian_fc",
+        ),
+        Bayesian(
+            "bayesian_fc",
+            "Bayesian, no sources",
+            "a source-free average of Gaussian-process regressions on connectivity with "
+            "log-scaled eigenvalues",
+            with_sources=False,
+        ),
+    )
+}
+PAPER_METHODS = ("krr", "transfer", "stacking", "dataset_stacking", "multilayer")
 
-PAPER_METHODS = ("krr", "transfer", *STACKING_METHODS)
-BAYESIAN_METHODS = ("bayesian", "bayesian_fc")
-METHODS = (*PAPER_METHODS, *BAYESIAN_METHODS)
-WITHOUT_SOURCES = ("krr", "bayesian_fc")
-MIN_PEOPLE = 5
-MAX_PEOPLE = 10_000
+
+def get_method(given: Any) -> Method:
+    """The method of a name, of a scikit-learn regressor, or of a (name, regressor) pair."""
+    if isinstance(given, Method):
+        return given
+    if isinstance(given, str) and given in METHODS:
+        return METHODS[given]
+    is_pair = isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], str)
+    name, estimator = given if is_pair else (type(given).__name__, given)
+    if hasattr(estimator, "get_params") and not isinstance(estimator, type):
+        from sklearn.base import is_regressor
+
+        from mmm_lib.models.regressor_method import Regressor
+
+        if is_regressor(estimator):
+            return Regressor(name, name, f"{name} on connectivity", estimator=estimator)
+    raise ValueError(
+        f"Expected a method among {', '.join(METHODS)}, a Method or a scikit-learn regressor "
+        f"such as Ridge(); got {given!r:.80}."
+    )
 
 
-def check_methods(methods: Sequence[str], sources: SourceModel | None) -> None:
-    if isinstance(methods, str) or not methods or len(set(methods)) < len(methods):
-        raise ValueError(f"Expected a list of distinct methods, such as ['krr']; got {methods!r}.")
+def choose_methods(given: Sequence[Any], sources: SourceModel | None) -> list[Method]:
+    """Methods with distinct names, each of which can run with these sources."""
+    if isinstance(given, str | Method) or hasattr(given, "fit") or not len(given):
+        raise ValueError(f"Expected a list of methods, such as ['krr']; got {given!r:.80}.")
+    methods = [get_method(entry) for entry in given]
+    names = [method.name for method in methods]
+    if len(set(names)) < len(names):
+        raise ValueError(
+            f"Expected a list of distinct methods; got {names}. To give a regressor its own name, "
+            "pass a pair such as ('ridge 10', Ridge(10))."
+        )
     for method in methods:
-        if method not in METHODS:
-            raise ValueError(f"Expected a method among {METHODS}; got {method!r}.")
-        on_fc_alone = method in WITHOUT_SOURCES or (method == "bayesian" and sources is None)
-        if not on_fc_alone and not isinstance(sources, SourceModel):
-            raise ValueError(
-                f"The method {method!r} needs a SourceModel; got {sources!r:.80}. "
-                "Get one from train_sources or SourceModel.load."
-            )
-        if method == "transfer" and sources is not None and sources.network is None:
-            raise ValueError(
-                "The method 'transfer' needs a network, and these sources are ridge only. "
-                "Train them with a network, or leave the method out."
-            )
-        if sources is not None and method in STACKING_METHODS:
-            n_features = len(sources.feature_names(method))
-            if n_features < 2:
-                raise ValueError(
-                    f"The method {method!r} correlates people's source predictions, so it needs "
-                    f"at least 2; these sources give {n_features}. Add source phenotypes."
-                )
+        method.check(sources)
+    return methods
+
+
+def check_match(methods: Sequence[Method], sources: SourceModel | None) -> None:
+    """Refuse a declared match that nothing would use."""
+    if sources is None or not any(method.takes_match for method in methods):
+        usable = [name for name, method in METHODS.items() if method.takes_match]
+        raise ValueError(
+            f"A declared match needs source models and a method among {usable}; got "
+            f"{[method.name for method in methods]} and sources {sources!r:.80}. Add what is "
+            "missing, or leave out the match."
+        )
+
+
+def paper_methods(sources: SourceModel | None) -> list[str]:
+    """The paper's methods, less the one that tunes a network if the sources have none."""
+    has_network = sources is not None and sources.network is not None
+    return [n for n in PAPER_METHODS if has_network or not isinstance(METHODS[n], Transfer)]
+
+
+BAYESIAN_METHODS = ("bayesian", "bayesian_fc")
+WITHOUT_SOURCES = ("krr", "bayesian_fc")
+MAX_PEOPLE = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +148,7 @@ class Views:
     @staticmethod
     def of(edges: np.ndarray, sources: SourceModel | None, methods: Sequence[str]) -> "Views":
         """From FC of shape (n_people, n_edges) that `SourceModel.align` has returned."""
-        check_methods(methods, sources)
+        choose_methods(methods, sources)
         if len(edges) > MAX_PEOPLE:
             raise ValueError(
                 f"Expected at most {MAX_PEOPLE:,} target people; got {len(edges):,}. "
@@ -114,38 +189,6 @@ def feature_columns(sources: SourceModel, method: str) -> list[int]:
     return [position[name] for name in sources.feature_names(method)]
 
 
-def source_features(method: str, edges: np.ndarray, sources: SourceModel | None) -> np.ndarray:
-    """The (n_people, n_features) source predictions in which a method is linear; maybe none."""
-    if sources is None or method in WITHOUT_SOURCES:
-        return np.empty((len(edges), 0))
-    predictions = sources.predict_aligned(edges)
-    if method == "bayesian":
-        return predictions
-    return normalize(predictions[:, feature_columns(sources, method)])
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Training people: their rows in a `Views`, and their (K, n_phenotypes) phenotypes.
-
-    Rows with equal `people` are one person: they share an inner fold, and `bayesian` averages them.
-    `seed` fixes the inner folds and every other random choice.
-    """
-
-    rows: np.ndarray
-    phenotypes: np.ndarray
-    people: np.ndarray
-    seed: int
-
-    def folds(self) -> list[np.ndarray]:
-        return shuffled_folds(self.people, np.random.default_rng([self.seed, 0]))
-
-    def z_scores(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The phenotypes z-scored on these people, with the mean and spread that undo it."""
-        mean, spread = self.phenotypes.mean(axis=0), self.phenotypes.std(axis=0)
-        return (self.phenotypes - mean) / np.where(spread > 0, spread, 1), mean, spread
-
-
 def fit_kernel_method(method: str, kernel: np.ndarray, sample: Sample) -> KernelFit:
     """`krr` or the paper's stacker, from the sample's (K, K) kernel, in the phenotypes' units."""
     z, mean, spread = sample.z_scores()
@@ -165,35 +208,10 @@ def fit_bayesian(views: Views, sample: Sample) -> Posterior:
     return solve_bayesian(features, kernel, sample.phenotypes, sample.people, views.prior)
 
 
-def fit_transfer(views: Views, samples: Sequence[Sample], device: str) -> list["TunedLayers"]:
-    """Each sample's tuned layers, which predict in the phenotypes' units."""
-    from mmm_lib.models.transfer import Problem, fine_tune
-
-    block, activations = views.tuned_block, views.activations
-    assert block is not None and activations is not None
-    problems, scales = [], []
-    for sample in samples:
-        z, *scale = sample.z_scores()
-        rng = np.random.default_rng([sample.seed, 1])
-        inputs = activations[sample.rows]
-        problems.append(Problem.draw(block, inputs, z, sample.people, sample.folds(), rng))
-        scales.append(scale)
-    rescaled = []
-    for layers, (mean, spread) in zip(fine_tune(block, problems, device), scales, strict=True):
-        heads = (layers.heads * spread).astype(np.float32)
-        rescaled.append(replace(layers, heads=heads, offset=mean))
-    return rescaled
-
-
 def fit_and_predict(
     method: str, views: Views, samples: Sequence[Sample], device: str = "cpu"
 ) -> Iterator[np.ndarray]:
     """Fit on each sample, and yield (n_people, n_phenotypes) predictions for everyone in view."""
-    if method == "transfer":
-        assert views.activations is not None
-        for layers in fit_transfer(views, samples, device):
-            yield layers.predict(views.activations)
-        return
     if method == "bayesian_fc":
         method, views = "bayesian", views.without_sources()
     for sample in samples:

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 
 import mmm_lib as mmm
 from mmm_lib.evaluation.draws import make_draws
-from mmm_lib.models.methods import METHODS, PAPER_METHODS, Views, fit_and_predict
+from mmm_lib.models.methods import METHODS, PAPER_METHODS
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +60,9 @@ def test_a_row_equals_the_protocol_done_by_hand(scores, small_target, small_sour
 def test_test_phenotypes_change_no_prediction(small_target, small_sources, method, bootstrap):
     def predict(table):
         draw = make_draws(table, 20, 1, seed=3, bootstrap=bootstrap)[0]
-        views = Views.of(small_target.fc, small_sources, [method])
-        return draw, next(fit_and_predict(method, views, [draw.sample(table.to_numpy())]))
+        features = mmm.Features(small_target.fc, small_sources)
+        (fit,) = METHODS[method].fit(features, [draw.sample(table.to_numpy())])
+        return draw, fit.predict(features)
 
     draw, before = predict(small_target.scores())
     for rows, same in [(draw.test, True), (draw.train[:3], False)]:
@@ -74,9 +75,8 @@ def test_shuffled_phenotypes_score_about_zero(population, small_sources):
     target = population.cohort("HCP-YA", n_people=600)
     shuffled = np.random.default_rng(0).permuted(target.phenotypes.to_numpy(), axis=0)
     target = replace(target, phenotypes=pd.DataFrame(shuffled, columns=target.phenotypes.columns))
-    means = (
-        mmm.kshot(target, small_sources, METHODS, [30], 10).groupby("method")[["r", "cod"]].mean()
-    )
+    scores = mmm.kshot(target, small_sources, list(METHODS), [30], 10)
+    means = scores.groupby("method")[["r", "cod"]].mean()
     assert means["r"].abs().max() < 0.015 and means["cod"].max() < 0.002
 
 

@@ -14,7 +14,8 @@ from mmm_lib.evaluation.draws import make_draws
 from mmm_lib.evaluation.importance import haufe, importance_agreement
 from mmm_lib.evaluation.kshot import Protocol
 from mmm_lib.evaluation.relatedness import example_phenotypes
-from mmm_lib.models.methods import PAPER_METHODS, Sample, fit_and_predict
+from mmm_lib.models.method import Sample
+from mmm_lib.models.methods import METHODS, PAPER_METHODS
 from mmm_lib.plots.tables import pvalue_page
 
 PAPER_ORDER = dict(zip(PAPER_METHODS, [0.1, 0.05, 0.2, 0.25, 0.255], strict=True))
@@ -48,15 +49,17 @@ def test_identical_methods_do_not_differ():
 def test_agreement_equals_correlating_explicit_haufe_maps(small_target, small_sources):
     protocol = Protocol(small_target, small_sources, ["krr", "multilayer"])
     table = importance_agreement(protocol, 30, 1, seed=0).set_index(["method", "phenotype"])
-    y, unit = protocol.scores.to_numpy(), mmm.normalize(small_target.fc)
-    draw = make_draws(protocol.scores, 30, 1, seed=0)[-1]
+    y, unit = protocol.phenotypes.to_numpy(), mmm.normalize(small_target.fc)
+    draw = make_draws(protocol.phenotypes, 30, 1, seed=0)[-1]
     rows = np.union1d(draw.train, draw.test)
     everyone = Sample(rows, y[np.ix_(rows, draw.columns)], rows, 0)
-    (whole,) = fit_and_predict("krr", protocol.views, [everyone])
-    (few,) = fit_and_predict("multilayer", protocol.views, [draw.sample(y)])
+    whole, few = (
+        next(METHODS[name].fit(protocol.features, [sample])).predict(protocol.features)
+        for name, sample in [("krr", everyone), ("multilayer", draw.sample(y))]
+    )
     maps = haufe(unit[rows], whole[rows, 0]), haufe(unit[draw.train], few[draw.train, 0])
     assert maps[0][3] == pytest.approx(np.cov(unit[rows, 3], whole[rows, 0])[0, 1])
-    ours = table.loc[("multilayer", protocol.scores.columns[draw.columns[0]]), "agreement"]
+    ours = table.loc[("multilayer", protocol.phenotypes.columns[draw.columns[0]]), "agreement"]
     assert ours == pytest.approx(np.corrcoef(*maps)[0, 1], abs=1e-4)
 
 

@@ -10,8 +10,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mmm_lib as mmm
 from mmm_lib.data.parcel_order import reorder_parcels
-from mmm_lib.models.linear_model import predict_each
-from mmm_lib.models.methods import METHODS, Sample, Views, fit_and_predict
+from mmm_lib.models.method import Sample
+from mmm_lib.models.methods import METHODS
 
 K = 30
 
@@ -50,7 +50,10 @@ def test_works_in_scikit_learn_with_sources(small_sources, study, y):
 def test_agrees_with_the_path_that_kshot_takes(method, small_sources, study, y):
     model = mmm.MetaMatching(small_sources, method, random_state=3, device="cpu")
     sample = Sample(np.arange(K), y[:K, None], np.arange(K), seed=3)
-    (expected,) = fit_and_predict(method, Views.of(study.fc, small_sources, [method]), [sample])
+    features = mmm.Features(study.fc, small_sources).only(METHODS[method].views(small_sources))
+    (fit,) = METHODS[method].fit(features, [sample])
+    expected = fit.predict(features)
+    np.testing.assert_allclose(fit.predict(features.subset([7, 2])), expected[[7, 2]], atol=1e-5)
     predictions = model.fit(study.fc[:K], y[:K]).predict(study.fc)
     assert predictions.std() > 1e-3
     np.testing.assert_allclose(predictions, expected[:, 0], atol=1e-4)
@@ -77,7 +80,7 @@ def test_every_form_of_fc_gives_the_same(with_sources, small_sources, study, y):
     np.testing.assert_allclose(model.predict(study.fc[:1]), expected[:1], atol=1e-6)
 
 
-@pytest.mark.parametrize("method", [method for method in METHODS if method != "transfer"])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.savable])
 def test_a_fit_holds_nothing_that_grows_with_the_people(method, small_sources, study, y):
     def shapes(n):
         model = mmm.MetaMatching(small_sources, method).fit(study.fc[:n], y[:n])
@@ -104,7 +107,8 @@ def test_the_weights_are_all_that_a_prediction_needs(small_sources, study, y):
 def test_models_predict_together_as_they_do_alone(small_sources, study, y):
     methods = ["bayesian", "krr", "multilayer", "bayesian_fc"]
     models = [mmm.MetaMatching(small_sources, m).fit(study.fc[:K], y[:K]) for m in methods]
-    together = predict_each([model.model_ for model in models], study.fc, small_sources)
+    features = mmm.Features(study.fc, small_sources)
+    together = [model.model_.predict(features) for model in models]
     np.testing.assert_array_equal(together, [model.predict(study.fc) for model in models])
 
 

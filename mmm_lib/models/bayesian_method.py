@@ -1,0 +1,76 @@
+"""Our stacker as a method: what `solve_bayesian` reads, and what is kept of its posterior."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mmm_lib.models.bayesian import Posterior, Prior, solve_bayesian
+from mmm_lib.models.features import Features, Kernel, View, log_fc_edges, source_outputs
+from mmm_lib.models.linear_model import NO_WEIGHTS, LinearModel
+from mmm_lib.models.method import Fit, Method, Sample
+from mmm_lib.models.sources.model import SourceModel
+
+
+def source_prior(features: Features) -> Prior:
+    return Prior.of(features.sources)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bayesian(Method):
+    """Gaussian-process regressions on log-FC and, `with_sources`, on the source predictions."""
+
+    with_sources: bool = True
+
+    savable: ClassVar[bool] = True
+
+    @property
+    def source_view(self) -> View | None:
+        return source_outputs if self.with_sources else None
+
+    def views(self, sources: SourceModel | None) -> list[Callable[[Features], Any]]:
+        if self.with_sources:
+            return [Kernel(log_fc_edges), source_outputs, source_prior]
+        return [Kernel(log_fc_edges)]
+
+    def outputs(self, features: Features) -> np.ndarray:
+        return (
+            features.values(source_outputs) if self.with_sources else np.empty((len(features), 0))
+        )
+
+    def fit(self, features: Features, samples: Sequence[Sample]) -> Iterator["BayesianFit"]:
+        prior = features.shared(source_prior) if self.with_sources else Prior.of(None)
+        outputs, kernel = self.outputs(features), features.kernel(log_fc_edges)
+        for sample in samples:
+            rows = sample.rows
+            among = kernel[np.ix_(rows, rows)]
+            fit = solve_bayesian(outputs[rows], among, sample.phenotypes, sample.people, prior)
+            yield BayesianFit(self, rows, fit)
+
+
+@dataclass(frozen=True, eq=False)
+class BayesianFit(Fit):
+    method: Bayesian
+    rows: np.ndarray
+    posterior: Posterior
+
+    def predict(self, features: Features) -> np.ndarray:
+        towards = features.kernel(log_fc_edges, self.rows).T
+        return self.posterior.predict(self.method.outputs(features), towards)
+
+    def export(self, features: Features) -> LinearModel:
+        posterior = self.posterior
+        return LinearModel(
+            self.method.name,
+            posterior.feature_weights[:, 0],
+            NO_WEIGHTS,
+            float(posterior.intercept[0]),
+            float(posterior.scale[0]),
+            float(posterior.dof),
+            log_fc_weights=features.weights(log_fc_edges, self.rows, posterior.dual[:, 0]),
+            source_view=self.method.source_view,
+        )
+
+    def details(self) -> dict[str, Any]:
+        return {"probabilities": self.posterior.probabilities[..., 0]}

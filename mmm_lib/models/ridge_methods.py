@@ -1,0 +1,97 @@
+"""The methods that are kernel ridge on one view: `krr` on FC, and the paper's three stackers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mmm_lib.models.features import Features, Kernel, SourceOutputs, View, fc_edges
+from mmm_lib.models.linear_model import NO_WEIGHTS, LinearModel
+from mmm_lib.models.method import Fit, Method, Sample
+from mmm_lib.models.ridge_solver import (
+    STACKER_GRID,
+    WIDE_GRID,
+    KernelFit,
+    Scoring,
+    solve_kernel_ridge,
+)
+from mmm_lib.models.sources.model import SourceModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelRidge(Method):
+    """Kernel ridge on FC, with lambda chosen by inner folds."""
+
+    alphas: tuple[float, ...] = WIDE_GRID
+    fit_intercept: bool = True
+    scoring: Scoring = "squared_error"
+
+    savable: ClassVar[bool] = True
+
+    @property
+    def view(self) -> View:
+        return self.source_view or fc_edges
+
+    def views(self, sources: SourceModel | None) -> list[View]:
+        return [Kernel(self.view)]
+
+    def fit(self, features: Features, samples: Sequence[Sample]) -> Iterator["RidgeFit"]:
+        kernel = features.kernel(self.view)
+        for sample in samples:
+            z, mean, spread = sample.z_scores()
+            fit = solve_kernel_ridge(
+                kernel[np.ix_(sample.rows, sample.rows)],
+                z,
+                self.alphas,
+                sample.folds(),
+                fit_intercept=self.fit_intercept,
+                scoring=self.scoring,
+            )
+            in_units = replace(fit, dual=fit.dual * spread, intercept=fit.intercept * spread + mean)
+            yield RidgeFit(self, sample.rows, in_units)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stacker(KernelRidge):
+    """Kernel ridge on the source predictions that `SourceModel.feature_names(outputs)` lists."""
+
+    outputs: str
+    alphas: tuple[float, ...] = STACKER_GRID
+    fit_intercept: bool = False
+    scoring: Scoring = "r2"
+
+    needs_sources: ClassVar[bool] = True
+
+    @property
+    def source_view(self) -> View:
+        return SourceOutputs(self.outputs)
+
+    def check(self, sources: SourceModel | None) -> None:
+        super().check(sources)
+        if sources is not None and (count := len(sources.feature_names(self.outputs))) < 2:
+            raise ValueError(
+                f"The method {self.name!r} correlates people's source predictions, so it needs "
+                f"at least 2; these sources give {count}. Add source phenotypes."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeFit(Fit):
+    method: KernelRidge
+    rows: np.ndarray
+    solution: KernelFit
+
+    def predict(self, features: Features) -> np.ndarray:
+        return self.solution.predict(features.kernel(self.method.view, self.rows).T)
+
+    def export(self, features: Features) -> LinearModel:
+        name, view = self.method.name, self.method.source_view
+        weights = features.weights(self.method.view, self.rows, self.solution.dual[:, 0])
+        intercept = float(self.solution.intercept[0])
+        if view is None:
+            return LinearModel(name, NO_WEIGHTS, weights, intercept)
+        return LinearModel(name, weights, NO_WEIGHTS, intercept, source_view=view)
+
+    def details(self) -> dict[str, Any]:
+        return {"alpha": self.solution.alpha[0]}
