@@ -56,7 +56,7 @@ class PooledModels:
 
     def __post_init__(self) -> None:
         shapes = {name: values.shape for name, values in self.arrays().items()}
-        expected = dict.fromkeys(shapes, (len(self.names),))
+        expected: dict[str, tuple[int, ...]] = dict.fromkeys(shapes, (len(self.names),))
         expected["weight"] = (*self.weight.shape[:1], len(self.names))
         expected["geometry"] = (*self.weight.shape[:1], *self.geometry.shape[-1:])
         if shapes != expected:
