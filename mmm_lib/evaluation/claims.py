@@ -13,11 +13,12 @@ ABOUT_EQUAL = 0.1
 
 @dataclass(frozen=True)
 class _Ordering:
-    """Each of `better` has a higher mean than `worse`, on both metrics, for low < K < high."""
+    """Each of `first` is above `second` (below, if `sign` is -1) for low < K < high."""
 
     claim: str
-    better: tuple[str, ...]
-    worse: str
+    first: tuple[str, ...]
+    second: str
+    sign: int = 1
     low: float = 0
     high: float = np.inf
 
@@ -25,7 +26,7 @@ class _Ordering:
 _ORDERINGS = (
     _Ordering("Stacking beats KRR for K > 10", ("stacking",), "krr", low=10),
     _Ordering("Stacking beats transfer at every K", ("stacking",), "transfer"),
-    _Ordering("Transfer is worse than KRR for K < 50", ("krr",), "transfer", high=50),
+    _Ordering("Transfer is worse than KRR for K < 50", ("transfer",), "krr", sign=-1, high=50),
     _Ordering(
         "Both multi-source methods beat stacking for K > 20",
         ("dataset_stacking", "multilayer"),
@@ -40,26 +41,23 @@ _IMPORTANCE = "Importance is about equally good for KRR and meta-matching, and w
 Finding = tuple[list[bool], str]
 
 
-def _ordering(rule: _Ordering, means: pd.DataFrame, pvalues: pd.DataFrame) -> Finding:
-    k = means.index.get_level_values("k")
-    means = means[(k > rule.low) & (k < rule.high)]
-    if means.empty or not {*rule.better, rule.worse} <= set(means["r"]):
+def _ordering(rule: _Ordering, scores: pd.DataFrame, pvalues: pd.DataFrame) -> Finding:
+    def in_range(table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["k"].between(rule.low, rule.high, inclusive="neither")]
+
+    means = in_range(scores).pivot_table("r", ["target", "k"], "method")
+    if not {*rule.first, rule.second} <= set(means):
         return [], ""
-    gains = pd.concat([means["r", better] - means["r", rule.worse] for better in rule.better])
-    holds = [
-        bool(cell)
-        for metric in ("r", "cod")
-        for better in rule.better
-        for cell in means[metric, better] > means[metric, rule.worse]
-    ]
-    tests = pvalues[pvalues["significant"] & (pvalues["k"] > rule.low) & (pvalues["k"] < rule.high)]
-    b_wins = tests["difference"] > 0
-    winner = tests["method_b"].where(b_wins, tests["method_a"])
-    loser = tests["method_a"].where(b_wins, tests["method_b"])
-    significant = (winner.isin(rule.better) & (loser == rule.worse)).sum()
-    return holds, (
-        f"In that order in {sum(holds)} of {len(holds)} comparisons, {significant} significant; "
-        f"mean difference in r {gains.mean():+.3f}"
+    tests = in_range(pvalues)
+    forwards = tests["method_b"].isin(rule.first) & (tests["method_a"] == rule.second)
+    backwards = tests["method_a"].isin(rule.first) & (tests["method_b"] == rule.second)
+    first_minus_second = tests["difference"].where(forwards, -tests["difference"])
+    holds = (rule.sign * first_minus_second > 0)[forwards | backwards]
+    significant = (holds & tests.loc[holds.index, "significant"]).sum()
+    difference = means[list(rule.first)].sub(means[rule.second], axis=0).mean(axis=None)
+    return holds.tolist(), (
+        f"{'Ahead' if rule.sign > 0 else 'Behind'} in {holds.sum()} of {len(holds)} comparisons, "
+        f"{significant} significant; mean difference in r {difference:+.3f}"
     )
 
 
@@ -104,12 +102,12 @@ def scorecard(
     """A row a claim: ``claim verdict evidence``.
 
     A claim is *reproduced* if all of its checks hold, and *partly* if at least half do. Claims 1 to
-    5 check the order of two means for each target, K and metric. Claim 6 checks, for each target,
-    for a positive rank correlation with p < 0.05. Claim 7 checks, for each target, that KRR and the
-    stackers lie within 0.1 of each other, and that transfer lies below them all.
+    5 check the direction of each cell of Tables 2 and 3 that they cover; their difference in r is
+    Figure 4's. Claim 6 checks, for each target, for a positive rank correlation with p < 0.05.
+    Claim 7 checks, for each target, that KRR and the stackers lie within 0.1 of each other, and
+    that transfer lies below them all.
     """
-    means = scores.pivot_table(["r", "cod"], ["target", "k"], "method")
-    findings = {rule.claim: _ordering(rule, means, pvalues) for rule in _ORDERINGS}
+    findings = {rule.claim: _ordering(rule, scores, pvalues) for rule in _ORDERINGS}
     findings |= {_RELATED: _related(gains), _IMPORTANCE: _importance(agreement)}
     rows = [(claim, _verdict(holds), evidence) for claim, (holds, evidence) in findings.items()]
     return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), ["claim", "verdict", "evidence"])

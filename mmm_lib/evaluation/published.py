@@ -2,7 +2,7 @@
 
 The scores are the means behind Figures 4 and 5, from the replication check in the authors' code
 (ThomasYeoLab/CBIG, Chen2024_MMM). The p-values are Tables 2 and 3 of the preprint (Chen et al.
-2023, doi:10.1101/2023.12.05.569848); six that could not be read from our copy are missing.
+2023, doi:10.1101/2023.12.05.569848); six cells of our copy are unreadable.
 """
 
 from pathlib import Path
@@ -16,8 +16,23 @@ def published_scores() -> pd.DataFrame:
 
 
 def published_pvalues() -> pd.DataFrame:
-    """``target metric method_a method_b k p``"""
-    return pd.read_csv(Path(__file__).with_name("published_pvalues.tsv"), sep="\t")
+    """``target metric method_a method_b k p p_below``
+
+    All six unreadable cells compare multilayer with dataset stacking in COD. For the four with
+    K > 20, section 3.3 of the preprint gives a bound, `p_below`.
+    """
+    table = pd.read_csv(Path(__file__).with_name("published_pvalues.tsv"), sep="\t")
+    table.loc[table["p"].isna() & (table["k"] > 20), "p_below"] = 0.01
+    return table
+
+
+def beside_published_pvalues(pvalues: pd.DataFrame) -> pd.DataFrame:
+    """A `compare_methods` table, with ``p_published``, ``p_below`` and ``in_paper``."""
+    keys = ["target", "metric", "method_a", "method_b", "k"]
+    both = pvalues.merge(
+        published_pvalues(), on=keys, how="left", suffixes=("", "_published"), indicator="in_paper"
+    )
+    return both.assign(in_paper=both["in_paper"] == "both")
 
 
 def beside_published(scores: pd.DataFrame) -> pd.DataFrame:

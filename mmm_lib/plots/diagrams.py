@@ -20,7 +20,7 @@ class _Canvas:
     """Boxes and arrows, placed in inches from the top left."""
 
     def __init__(self, height: float, simulated: bool = False) -> None:
-        size = (WIDTH, height + 0.25 * simulated)
+        size = (WIDTH, height + 0.25 if simulated else height)
         self.figure, (self.axes,) = new_figure(size=size, simulated=simulated)
         self.axes.set(xlim=(0, WIDTH), ylim=(height, 0))
         self.axes.set_axis_off()
@@ -78,7 +78,7 @@ def design(
 ) -> Figure:
     """Figure 1: the sources by tier, the targets, and how a target is split."""
     rows = [
-        (f"Sources,\ntier {level}" * (start == 0), tier[start : start + 4])
+        (f"Sources,\ntier {level}" if start == 0 else "", tier[start : start + 4])
         for level, tier in enumerate(tiers)
         for start in range(0, len(tier), 4)
     ]
@@ -146,14 +146,15 @@ def layers(sources: SourceModel) -> Figure:
             ", ".join(c.name for c in cohorts) if len(cohorts) < 5 else f"{len(cohorts)} cohorts"
         )
         canvas.text((0.05, y), f"Tier {level}\n{fill(names, 13)}", "left", "bold")
-        with_network = cohorts[0].network is not None
-        base = f"{count} network and\n" * with_network + f"{count} ridge predictions"
+        base, n_base = f"{count} ridge predictions", count
+        if cohorts[0].network is not None:
+            base, n_base = f"{count} network and\n{base}", 2 * count
         canvas.box((2.45, y), (1.9, 0.6), base, SOURCE)
         if earlier:
             canvas.box((5.4, y), (2, 0.6), f"{earlier} inputs,\n{count} predictions", SOURCE)
             for above in range(index):
                 canvas.arrow((3.4, 0.75 + above), (4.4, y - 0.15 + 0.15 * above / index))
-        earlier += count * (1 + with_network)
+        earlier += n_base
     total = len(sources.feature_names())
     frame = FancyBboxPatch((1.4, 0.35), 5.1, len(levels) - 0.2, "square,pad=0", fill=False, ls=":")
     canvas.axes.add_patch(frame)

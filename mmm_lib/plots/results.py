@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from mmm_lib.evaluation.kshot import mean_over_phenotypes
 from mmm_lib.evaluation.published import published_scores
-from mmm_lib.plots.style import METHOD_COLORS, METHOD_LABELS, METRIC_LABELS, new_figure, plain
+from mmm_lib.plots.style import METRIC_LABELS, Look, looks, new_figure, plain
 
 _MARK = {
     "color": "black",
@@ -32,7 +32,7 @@ def _places(n_groups: int, n_methods: int) -> np.ndarray:
 
 
 def _boxes(
-    axes: Axes, values: list[pd.Series], places: np.ndarray, method: str, width: float
+    axes: Axes, values: list[pd.Series], places: np.ndarray, color: str, width: float
 ) -> None:
     axes.boxplot(
         values,
@@ -40,7 +40,7 @@ def _boxes(
         widths=width,
         manage_ticks=False,
         patch_artist=True,
-        boxprops={"facecolor": METHOD_COLORS[method], "linewidth": 0.6},
+        boxprops={"facecolor": color, "linewidth": 0.6},
         medianprops={"color": "black", "linewidth": 0.8},
         whiskerprops={"linewidth": 0.6},
         capprops={"linewidth": 0.6},
@@ -48,12 +48,18 @@ def _boxes(
     )
 
 
-def _grouped_boxes(axes: Axes, rows: pd.DataFrame, by: str, groups: Sequence, metric: str) -> None:
-    methods = rows["method"].unique()
+def _grouped_boxes(
+    axes: Axes,
+    rows: pd.DataFrame,
+    methods: Mapping[str, Look],
+    by: str,
+    groups: Sequence,
+    metric: str,
+) -> None:
     for method, places in zip(methods, _places(len(groups), len(methods)), strict=True):
         own = rows[rows["method"] == method]
         values = [own.loc[own[by] == group, metric] for group in groups]
-        _boxes(axes, values, places, method, 0.7 / len(methods))
+        _boxes(axes, values, places, methods[method].color, 0.7 / len(methods))
     axes.axhline(0, color="0.6", linewidth=0.6, zorder=0)
     for between in np.arange(len(groups) - 1) + 0.5:
         axes.axvline(between, color="0.9", linewidth=0.6, zorder=0)
@@ -80,8 +86,8 @@ def _compress_below_zero(axes: Axes) -> None:
     axes.set(ylim=(low, high), ylabel=f"{axes.get_ylabel()} (compressed below 0)")
 
 
-def _legend(figure: Figure, methods: Sequence[str], extra: Sequence[Line2D] = ()) -> None:
-    patches = [Patch(facecolor=METHOD_COLORS[m], label=METHOD_LABELS[m]) for m in methods]
+def _legend(figure: Figure, methods: Mapping[str, Look], extra: Sequence[Line2D] = ()) -> None:
+    patches = [Patch(facecolor=look.color, label=plain(look.label)) for look in methods.values()]
     handles = [*patches, *extra]
     columns = len(handles) if len(handles) <= 5 else 3
     figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False)
@@ -92,16 +98,16 @@ def accuracy_by_k(
 ) -> Figure:
     """Figure 4 (r) or 5 (COD): boxes over draws of the mean over phenotypes, a panel a target."""
     targets = mean_over_phenotypes(scores).groupby("target", sort=False)
-    methods, ks = list(scores["method"].unique()), sorted(scores["k"].unique())
+    methods, ks = looks(scores), sorted(scores["k"].unique())
     figure, panels = new_figure(
         len(targets), size=(7.5, 0.8 + 3 * len(targets)), simulated=simulated
     )
     theirs = published_scores().set_index(["target", "method", "k"])[metric]
     marks: list[Line2D] = []
     for axes, (target, draws) in zip(panels, targets, strict=True):
-        _grouped_boxes(axes, draws, "k", ks, metric)
+        _grouped_boxes(axes, draws, methods, "k", ks, metric)
         axes.set_title(plain(target), loc="left", weight="bold")
-        means = theirs.reindex(pd.MultiIndex.from_product([[target], methods, ks]))
+        means = theirs.reindex(pd.MultiIndex.from_product([[target], list(methods), ks]))
         if published and means.notna().any():
             places = _places(len(ks), len(methods)).ravel()
             marks = axes.plot(places, means, marker="D", label="Published mean", zorder=3, **_MARK)
@@ -115,6 +121,7 @@ def example_accuracy(
     scores: pd.DataFrame, examples: Mapping[str, Sequence[str]], k: int, *, simulated: bool
 ) -> Figure:
     """Figure 6: r over draws at one K, for some phenotypes of each target."""
+    methods = looks(scores)
     figure, panels = new_figure(
         len(examples), size=(7.5, 0.6 + 2.7 * len(examples)), simulated=simulated
     )
@@ -125,23 +132,24 @@ def example_accuracy(
                 f"Expected phenotypes scored in {target!r} at K = {k}; got {unknown}. "
                 f"Choose among {list(rows['phenotype'].unique())}."
             )
-        _grouped_boxes(axes, rows, "phenotype", names, "r")
+        _grouped_boxes(axes, rows, methods, "phenotype", names, "r")
         axes.set_title(f"{plain(target)}, K = {k}", loc="left", weight="bold")
-    _legend(figure, list(scores["method"].unique()))
+    _legend(figure, methods)
     return figure
 
 
 def importance_boxes(agreement: pd.DataFrame, *, simulated: bool) -> Figure:
     """Figure 7: boxes over draws of the mean agreement with the whole cohort's importance."""
+    methods = looks(agreement)
     targets = mean_over_phenotypes(agreement).groupby("target", sort=False)
     figure, panels = new_figure(1, len(targets), size=(7.5, 4), simulated=simulated, sharey=True)
     for axes, (target, draws) in zip(panels, targets, strict=True):
         by_method = draws.groupby("method", sort=False)["agreement"]
         for place, (method, values) in enumerate(by_method):
-            _boxes(axes, [values], np.array([place]), method, 0.6)
+            _boxes(axes, [values], np.array([place]), methods[method].color, 0.6)
         marks = axes.plot(by_method.mean().to_numpy(), marker="^", label="Mean", zorder=3, **_MARK)
         axes.set_xticks([])
         axes.set_title(f"{plain(target)}, K = {draws['k'].iloc[0]}", loc="left", weight="bold")
     panels[0].set_ylabel(METRIC_LABELS["agreement"])
-    _legend(figure, list(agreement["method"].unique()), marks)
+    _legend(figure, methods, marks)
     return figure

@@ -1,11 +1,12 @@
 """Tables 2 and 3: a row a pair of methods, a column a K."""
 
 from html import escape
+from typing import Any
 
 import pandas as pd
 
-from mmm_lib.evaluation.published import beside_published, published_pvalues
-from mmm_lib.plots.style import METHOD_LABELS, METRIC_LABELS
+from mmm_lib.evaluation.published import beside_published, beside_published_pvalues
+from mmm_lib.plots.style import METRIC_LABELS, looks, method_label
 
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -18,21 +19,34 @@ th, td {{ padding: .3rem .8rem; border-bottom: 1px solid #ccc }}</style>
 KEY = (
     "Each cell gives the bootstrap p-value. ▲: the first method of the row scored higher; "
     "▽: lower. Bold survives a false discovery rate of 0.05. "
-    "The published p-value, if any, is in brackets."
+    "The published p-value, if any, is in brackets. Where our copy of the published table is "
+    "unreadable, the brackets hold the bound that the paper's text gives, or a question mark."
 )
 
 
 def _p(value: float) -> str:
     if value < 1e-15:
-        return "&lt;1e-15"
+        return "<1e-15"
     return f"{value:.0e}".replace("e-0", "e-") if value < 0.001 else f"{value:#.2g}"
+
+
+def _published_p(test: Any) -> str:
+    """What the paper says of a row of `beside_published_pvalues`; empty if nothing."""
+    if pd.notna(test.p_published):
+        return _p(test.p_published)
+    if pd.notna(test.p_below):
+        return f"<{test.p_below}"
+    return "?" if test.in_paper else ""
+
+
+def _named(target: str, simulated: bool) -> str:
+    return f"{target} (simulated)" if simulated else target
 
 
 def pvalue_table(pvalues: pd.DataFrame, target: str, metric: str, *, simulated: bool) -> str:
     """One target and metric of `compare_methods`, as an HTML table that `KEY` explains."""
-    keys = ["target", "metric", "method_a", "method_b", "k"]
     tests = pvalues[(pvalues["target"] == target) & (pvalues["metric"] == metric)]
-    tests = tests.merge(published_pvalues(), on=keys, how="left", suffixes=("", "_published"))
+    tests = beside_published_pvalues(tests)
     header = "".join(
         f'<th style="text-align:left">K&nbsp;=&nbsp;{k}</th>' for k in tests["k"].unique()
     )
@@ -40,14 +54,14 @@ def pvalue_table(pvalues: pd.DataFrame, target: str, metric: str, *, simulated: 
     for (a, b), row in tests.groupby(["method_a", "method_b"], sort=False):
         cells = ""
         for test in row.itertuples():
-            text = f"{'▲' if test.difference > 0 else '▽'}&nbsp;{_p(test.p)}"
+            text = f"{'▲' if test.difference > 0 else '▽'}&nbsp;{escape(_p(test.p))}"
             text = f"<strong>{text}</strong>" if test.significant else text
-            if pd.notna(test.p_published):
-                text += f"<br><small>({_p(test.p_published)})</small>"
+            if theirs := _published_p(test):
+                text += f"<br><small>({escape(theirs)})</small>"
             cells += f'<td style="text-align:left;white-space:nowrap">{text}</td>'
-        pair = f"{METHOD_LABELS[b]} vs {METHOD_LABELS[a]}"
+        pair = escape(f"{method_label(b)} vs {method_label(a)}")
         lines.append(f'<tr><th scope="row" style="text-align:left">{pair}</th>{cells}</tr>')
-    caption = escape(f"{target}{' (simulated)' * simulated}: {METRIC_LABELS[metric]}")
+    caption = escape(f"{_named(target, simulated)}: {METRIC_LABELS[metric]}")
     return (
         f'<div style="overflow-x:auto"><table class="pvalues"><caption>{caption}</caption>'
         f'<thead><tr><th style="text-align:left">Comparison</th>{header}</tr></thead>'
@@ -58,8 +72,27 @@ def pvalue_table(pvalues: pd.DataFrame, target: str, metric: str, *, simulated: 
 def pvalue_page(pvalues: pd.DataFrame, target: str, *, simulated: bool) -> str:
     """A page with both metrics of one target."""
     tables = "".join(pvalue_table(pvalues, target, m, simulated=simulated) for m in ("r", "cod"))
-    title = escape(f"Differences between methods in {target}{' (simulated)' * simulated}")
+    title = escape(f"Differences between methods in {_named(target, simulated)}")
     return _PAGE.format(title=title, key=KEY, tables=tables)
+
+
+def pair_table(pvalues: pd.DataFrame, method_a: str, method_b: str) -> pd.DataFrame:
+    """The tests of one pair that the paper found at p < 0.01, with our results beside them."""
+    tests = beside_published_pvalues(pvalues)
+    pair = (tests["method_a"] == method_a) & (tests["method_b"] == method_b)
+    tests = tests[pair & ((tests["p_published"] < 0.01) | (tests["p_below"] <= 0.01))]
+    rows = [
+        (
+            test.target,
+            METRIC_LABELS[test.metric],
+            test.k,
+            _published_p(test),
+            _p(test.p),
+            "yes" if test.significant and test.difference > 0 else "no",
+        )
+        for test in tests.itertuples()
+    ]
+    return pd.DataFrame(rows, columns=["Target", "Score", "K", "Paper's p", "Our p", "We agree"])
 
 
 def means_table(scores: pd.DataFrame, target: str, metric: str) -> pd.DataFrame:
@@ -68,7 +101,9 @@ def means_table(scores: pd.DataFrame, target: str, metric: str) -> pd.DataFrame:
     theirs = means[f"{metric}_published"].map("\n({:z.3f})".format, na_action="ignore").fillna("")
     cells = pd.DataFrame(
         {
-            "method": means["method"].map(METHOD_LABELS),
+            "method": means["method"].map(
+                {name: look.label for name, look in looks(scores).items()}
+            ),
             "k": means["k"].map("K = {}".format),
             "text": means[metric].map("{:z.3f}".format) + theirs.astype(str),
         }

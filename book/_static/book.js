@@ -1,0 +1,57 @@
+// What a narrow screen needs: a hint over each table that scrolls, and figures that enlarge.
+
+function scrollingParent(table) {
+  for (let box = table.parentElement; !box.matches("article"); box = box.parentElement) {
+    if (getComputedStyle(box).overflowX === "auto") return box;
+  }
+  const box = document.createElement("div");
+  box.style.overflowX = "auto";
+  table.replaceWith(box);
+  box.append(table);
+  return box;
+}
+
+function hintAtScrolling(table) {
+  const box = scrollingParent(table);
+  const hint = document.createElement("p");
+  hint.className = "scroll-hint";
+  hint.textContent = "This table is wider than the screen. Scroll sideways →";
+  box.before(hint);
+  const update = () => {
+    hint.hidden = box.scrollWidth <= box.clientWidth + 1;
+  };
+  update();
+  // A folded table has no width until it is opened.
+  const observer = new ResizeObserver(update);
+  observer.observe(box);
+  observer.observe(table);
+}
+
+function makeEnlargeable(image, dialog) {
+  const button = document.createElement("button");
+  button.className = "enlarge";
+  button.textContent = "Enlarge";
+  // Sphinx links a scaled image to its file; the dialog takes the place of that link.
+  const link = image.closest("a.image-reference");
+  link?.replaceWith(image);
+  image.after(button);
+  const open = () => {
+    const large = new Image();
+    large.src = image.src;
+    large.alt = image.alt;
+    dialog.querySelector("div").replaceChildren(large);
+    dialog.showModal();
+  };
+  image.addEventListener("click", open);
+  button.addEventListener("click", open);
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  const dialog = document.createElement("dialog");
+  dialog.className = "enlarged";
+  dialog.innerHTML = "<button>Close</button><div></div>";
+  dialog.addEventListener("click", () => dialog.close());
+  document.body.append(dialog);
+  document.querySelectorAll("article img").forEach((image) => makeEnlargeable(image, dialog));
+  document.querySelectorAll("article table").forEach(hintAtScrolling);
+});
