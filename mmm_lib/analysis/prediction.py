@@ -45,17 +45,11 @@ class Predictions:
         """Write the table to `path`, and any scores beside it as ``NAME_scores``."""
         table_path, scores_path = output_files(path, overwrite)
         with ExitStack() as files:
-            _write(self.table, files.enter_context(atomic_file(table_path)))
+            write_table(self.table, files.enter_context(atomic_file(table_path)))
             if not self.scores.empty:
-                _write(self.scores, files.enter_context(atomic_file(scores_path)))
+                write_table(self.scores, files.enter_context(atomic_file(scores_path)))
         if self.scores.empty:
             scores_path.unlink(missing_ok=True)  # they scored the predictions just replaced
-
-
-def _write(table: pd.DataFrame, path: Path) -> None:
-    write_table(table, path)
-    if path.suffix.lower() == ".csv":
-        pd.read_csv(path, sep="\t", dtype=str, na_filter=False).to_csv(path, index=False)
 
 
 def output_files(path: PathLike, overwrite: bool) -> tuple[Path, Path]:

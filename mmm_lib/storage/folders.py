@@ -1,0 +1,121 @@
+"""Output folders. Only files that we wrote, and that are unchanged, are ever replaced."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from mmm_lib.storage.files import UNFINISHED, PathLike, staging
+from mmm_lib.storage.receipts import receipt_name, write_receipt, written_files
+
+
+def check_output_folder(
+    path: PathLike,
+    *,
+    overwrite: bool,
+    marker: str,
+    inputs: Iterable[PathLike | None] = (),
+    shared: bool = False,
+) -> list[Path]:
+    """Refuse a folder where writing would lose something, or return the files to be replaced.
+
+    Parameters
+    ----------
+    path : path
+    overwrite : bool
+    marker : str
+        The file that tells this kind of output from others, and that shows it to be complete.
+    inputs : paths
+        Files and folders that the run reads.
+    shared : bool
+        Whether the output is a few files, which may lie among the user's own.
+    """
+    folder = Path(path).expanduser()
+    if not folder.exists():
+        return []
+    if not folder.is_dir():
+        raise ValueError(f"Expected a folder to write to; {folder} is a file. Choose another name.")
+    written = written_files(folder, marker)
+    if shared:
+        _refuse_foreign([folder / marker], written)
+    elif not written and any(_is_content(entry.name, marker) for entry in folder.iterdir()):
+        raise ValueError(
+            f"Expected a new or empty folder; {folder} holds other files. Choose another folder."
+        )
+    for given in (Path(given).expanduser().resolve() for given in inputs if given):
+        # A folder around the output is read for scans or models, not for these files.
+        if given.is_relative_to(folder.resolve()) and not (shared and given.is_dir()):
+            for file in written:
+                if file.resolve().is_relative_to(given):
+                    raise ValueError(
+                        f"{file} is an input of this run, so it cannot be replaced. "
+                        "Write to another place."
+                    )
+    for file, unchanged in written.items():
+        if not unchanged:
+            raise ValueError(
+                f"{file} has changed since it was written, so it will not be replaced. "
+                "Write to another place, or rename that file."
+            )
+    if written and not overwrite:
+        raise ValueError(
+            f"{folder / marker if shared else folder} holds earlier results. Write to another "
+            "place, or replace them with --overwrite (overwrite=True in Python)."
+        )
+    return list(written)
+
+
+@contextmanager
+def atomic_folder(
+    path: PathLike,
+    *,
+    overwrite: bool,
+    marker: str,
+    inputs: Iterable[PathLike | None] = (),
+    shared: bool = False,
+) -> Iterator[Path]:
+    """Yield a folder to fill, whose files take the place of earlier ones if the block succeeds.
+
+    The parameters are those of `check_output_folder`. The user's own files stay where they are.
+    """
+    read = list(inputs)
+
+    def replaceable() -> list[Path]:
+        return check_output_folder(
+            folder, overwrite=overwrite, marker=marker, inputs=read, shared=shared
+        )
+
+    folder = Path(path).expanduser().resolve()
+    replaceable()
+    with staging(folder if folder.exists() else folder.parent) as partial:
+        yield partial
+        names = write_receipt(partial, marker)
+        if not folder.exists():
+            partial.rename(folder)
+            return
+        old = replaceable()
+        _refuse_foreign([folder / name for name in names], old)
+        # The marker leaves first and arrives last, so a mix of old and new never looks complete.
+        for file in sorted(old, key=lambda file: file != folder / marker):
+            file.unlink()
+            for parent in file.relative_to(folder).parents[:-1]:
+                with suppress(OSError):  # it holds other files
+                    (folder / parent).rmdir()
+        for name in [receipt_name(marker), *sorted(names, key=lambda name: name == marker)]:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (partial / name).replace(folder / name)
+
+
+def _is_content(name: str, marker: str) -> bool:
+    return not name.startswith(UNFINISHED) and name != receipt_name(marker)
+
+
+def _refuse_foreign(wanted: Iterable[Path], ours: Iterable[Path]) -> None:
+    replaceable = set(ours)
+    for file in wanted:
+        for place in (file, *(parent for parent in file.parents if not parent.is_dir())):
+            if os.path.lexists(place) and place not in replaceable:
+                raise ValueError(
+                    f"{place} exists, and is not known as this command's own, so it will not be "
+                    "replaced. Write to another place, or rename that file."
+                )

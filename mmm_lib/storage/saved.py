@@ -1,0 +1,116 @@
+"""A saved model: JSON for names, safetensors for numbers, and no pickle."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, ValidationError
+
+from mmm_lib.storage.files import PathLike, checksum
+from mmm_lib.storage.folders import atomic_folder
+from mmm_lib.storage.receipts import file_names
+
+Content = TypeVar("Content", bound=BaseModel)
+
+
+class _Header(BaseModel):
+    format: str
+    format_version: int
+    sha256: dict[str, str] = {}
+    weights_sha256: str | None = None  # in its place, in source models of format 1
+
+
+@dataclass(frozen=True)
+class SavedFormat:
+    """One kind of folder, with ``STEM.json`` and ``STEM.safetensors``.
+
+    Attributes
+    ----------
+    stem : str
+    version : int
+        The format that is written. Every earlier one is read too.
+    what, remedy : str
+        For messages: what the folder holds, and which folder to give.
+    """
+
+    stem: str
+    version: int
+    what: str
+    remedy: str
+
+    @property
+    def manifest(self) -> str:
+        return f"{self.stem}.json"
+
+    @property
+    def weights(self) -> str:
+        return f"{self.stem}.safetensors"
+
+    def save(
+        self,
+        folder: PathLike,
+        content: BaseModel,
+        arrays: Mapping[str, np.ndarray],
+        *,
+        overwrite: bool,
+        add: Callable[[Path], object] | None = None,
+    ) -> None:
+        """Write the whole folder or nothing. ``add(folder)`` may put more files in it."""
+        with atomic_folder(folder, overwrite=overwrite, marker=self.manifest) as partial:
+            # safetensors writes an array's memory as it lies, so a transposed view must be copied.
+            contiguous = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
+            safetensors.numpy.save_file(contiguous, partial / self.weights)
+            if add is not None:
+                add(partial)
+            names = [name for name in file_names(partial) if not Path(name).name.startswith(".")]
+            header = {
+                "format": f"mmm-{self.stem}",
+                "format_version": self.version,
+                "sha256": {name: checksum(partial / name) for name in names},
+            }
+            text = json.dumps(header | json.loads(content.model_dump_json()), indent=1)
+            manifest = partial / self.manifest
+            manifest.write_text(text, encoding="utf-8")
+            (partial / self.weights).chmod(manifest.stat().st_mode)  # safetensors writes 0600
+
+    @contextmanager
+    def open(
+        self, folder: PathLike, schema: type[Content]
+    ) -> Iterator[tuple[Content, dict[str, np.ndarray]]]:
+        """Yield the manifest's content and the arrays. Errors in the block count as damage."""
+        path = Path(folder).expanduser()
+        if not (path / self.manifest).is_file():
+            raise ValueError(f"Expected {self.manifest} in {path}; it is not there. {self.remedy}")
+        try:
+            fields: dict[str, Any] = json.loads((path / self.manifest).read_bytes())
+            header = _Header.model_validate(fields)
+        except ValueError as error:
+            raise self._damaged(path, f"{self.manifest} is not valid") from error
+        if header.format != f"mmm-{self.stem}" or not 1 <= header.format_version <= self.version:
+            raise ValueError(
+                f"Expected {self.what} of format 1 to {self.version}; {path} has {header.format} "
+                f"of format {header.format_version}. Upgrade mmm_lib."
+            )
+        for name, digest in ({self.weights: header.weights_sha256} | header.sha256).items():
+            if not (path / name).is_file():
+                raise self._damaged(path, f"{name} is missing")
+            if checksum(path / name) != digest:
+                raise self._damaged(path, f"{name} does not match its checksum")
+        try:
+            own = {name: fields[name] for name in fields if name not in _Header.model_fields}
+            yield schema.model_validate(own), safetensors.numpy.load_file(path / self.weights)
+        except ValidationError as error:
+            raise self._damaged(path, f"{self.manifest} is not valid") from error
+        except (KeyError, IndexError, ValueError, safetensors.SafetensorError) as error:
+            raise self._damaged(path, f"{self.manifest} does not describe its arrays") from error
+
+    def _damaged(self, path: Path, problem: str) -> ValueError:
+        return ValueError(
+            f"Expected {self.what} in {path}; the folder is damaged: {problem}. "
+            "Copy the whole folder again."
+        )

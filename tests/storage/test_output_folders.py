@@ -1,0 +1,122 @@
+"""Only files that we wrote, and that are unchanged, are ever replaced."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from pydantic import BaseModel
+
+from mmm_lib.storage import atomic_folder
+from mmm_lib.storage.saved import SavedFormat
+
+RECORD = json.dumps({"format": "mmm-analysis"})
+
+
+def put(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def write(folder, files, marker="run.json", **options):
+    with atomic_folder(folder, **{"overwrite": True} | options, marker=marker) as partial:
+        put(partial, {marker: RECORD} | files)
+
+
+def content(folder):
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_text() for file in files}
+
+
+def refused(folder, message, *arguments, **options):
+    before = content(folder)
+    with pytest.raises(ValueError, match=message) as error:
+        write(folder, *arguments, **options)
+    assert content(folder) == before
+    assert "--overwrite" not in str(error.value)
+
+
+def test_our_files_go_and_the_users_stay(tmp_path):
+    write(tmp_path, {"figures/a.png": "1", "old/b.tsv": "1"})
+    put(tmp_path, {"figures/thesis.svg": "mine"})
+    with pytest.raises(ValueError, match="--overwrite"):
+        write(tmp_path, {}, overwrite=False)
+    write(tmp_path, {"figures/c.png": "2"})
+    expected = {"run.json": RECORD, "figures/c.png": "2", "figures/thesis.svg": "mine"}
+    assert content(tmp_path) == expected
+    assert not (tmp_path / "old").exists()
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_edited_files_inputs_and_other_kinds_of_output_are_kept(tmp_path, overwrite):
+    write(tmp_path, {"model/a": "1", "notes.txt": "1"})
+    for given in ("model", "model/a", "model/../model/a"):
+        refused(tmp_path, "is an input", {}, overwrite=overwrite, inputs=[tmp_path / given])
+    refused(tmp_path, "holds other files", {}, marker="notes.txt", overwrite=overwrite)
+    put(tmp_path, {"notes.txt": "edited"})
+    refused(tmp_path, "notes.txt has changed", {}, overwrite=overwrite)
+
+
+@pytest.mark.parametrize("mine", ["report/page.html", "report", "report/page.html/inside"])
+def test_a_users_file_in_the_way_of_a_new_one_is_kept(tmp_path, mine):
+    write(tmp_path, {"a": "1"})
+    put(tmp_path, {mine: "mine"})
+    refused(tmp_path, "not known as this command's own", {"report/page.html": "2"})
+
+
+def test_a_receipt_reaches_nothing_outside_its_folder(tmp_path):
+    write(tmp_path / "out", {"a": "1"})
+    put(tmp_path, {"a": "1"})
+    receipt = tmp_path / "out/.run.json.sha256"
+    receipt.write_text(receipt.read_text().replace("  a\n", "  ../a\n"))
+    write(tmp_path / "out", {})
+    assert (tmp_path / "a").exists()
+
+
+def test_results_without_a_receipt_are_known_by_their_record_names_and_times(tmp_path):
+    old = {"summary.tsv": "1", "figures/1_iq_predictions.png": "1", "figures/thesis.svg": "mine"}
+    put(tmp_path, old | {"run.json": "{}"})
+    refused(tmp_path, "holds other files", {})
+    put(tmp_path, {"run.json": RECORD})
+    finished = (tmp_path / "run.json").stat().st_mtime
+    os.utime(tmp_path / "summary.tsv", (finished + 1, finished + 1))
+    refused(tmp_path, "summary.tsv has changed", {})
+    os.utime(tmp_path / "summary.tsv", (finished - 1, finished - 1))
+    write(tmp_path, {})
+    assert content(tmp_path) == {"run.json": RECORD, "figures/thesis.svg": "mine"}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_run_hides_nothing(tmp_path, stop):
+    script = (
+        "import os, sys, time; from mmm_lib.storage import atomic_folder\n"
+        "with atomic_folder(sys.argv[1], overwrite=False, marker='a') as folder:\n"
+        f"    (folder / 'a').write_text('sub-01'); os.kill(os.getpid(), {int(stop)}); time.sleep(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path / "out"]).returncode != 0
+    left = [path.name[:15] for path in tmp_path.iterdir()]
+    assert left == ([] if stop == signal.SIGTERM else ["mmm-unfinished-"])
+
+
+def test_a_saved_folder_comes_back_or_is_called_damaged(tmp_path):
+    class Content(BaseModel, extra="forbid"):
+        name: str
+
+    saved = SavedFormat("thing", 2, "a thing", "Give another.")
+    weights = np.arange(6.0).reshape(2, 3).T
+    more = {"inner/more": "1"}
+    saved.save(
+        tmp_path, Content(name="é"), {"w": weights}, overwrite=False, add=lambda at: put(at, more)
+    )
+    with saved.open(tmp_path, Content) as (found, arrays):
+        assert found.name == "é"
+        np.testing.assert_array_equal(arrays["w"], weights)
+    with pytest.raises(ValueError, match="damaged"), saved.open(tmp_path, Content) as (_, arrays):
+        arrays["absent"]
+    put(tmp_path, {"inner/more": "2"})
+    with pytest.raises(ValueError, match="inner/more does not"), saved.open(tmp_path, Content):
+        pass
