@@ -7,7 +7,6 @@ import pytest
 
 from mmm_lib import cache as cache_module
 from mmm_lib.cache import StageCache
-from mmm_lib.storage import atomic_folder, write_table
 
 
 @pytest.fixture
@@ -53,25 +52,3 @@ def test_simultaneous_callers_compute_once(stage):
 def test_a_table_comes_back_unchanged(tmp_path):
     table = pd.DataFrame({"name": ["NA", "007", "é"], "k": [1, 2, 3], "r": [0.1, 1 / 3, np.nan]})
     pd.testing.assert_frame_equal(StageCache(tmp_path).table("t", 1, lambda: table), table)
-
-
-def test_a_failed_write_leaves_the_earlier_results(tmp_path):
-    def write(text, fail=False):
-        with atomic_folder(tmp_path / "out", overwrite=True, marker="result") as folder:
-            (folder / "result").write_text(text)
-            if fail:
-                raise RuntimeError
-
-    write("first")
-    (tmp_path / "out" / "my notes").write_text("mine")
-    with pytest.raises(RuntimeError):
-        write("second", fail=True)
-    assert (tmp_path / "out" / "result").read_text() == "first"
-    write("third")
-    files = {path.name: path.read_text() for path in tmp_path.rglob("*") if path.is_file()}
-    assert files == {"result": "third", "my notes": "mine"}
-
-
-def test_text_cannot_become_a_formula(tmp_path):
-    write_table(pd.DataFrame({"=name": ["=1+1", "fine"], "r": [-0.5, 1]}), tmp_path / "t.tsv")
-    assert (tmp_path / "t.tsv").read_text().splitlines() == ["'=name\tr", "'=1+1\t-0.5", "fine\t1"]

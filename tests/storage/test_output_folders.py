@@ -7,10 +7,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from pydantic import BaseModel
 
-from mmm_lib.storage import atomic_folder
+from mmm_lib.storage import atomic_folder, write_table
 from mmm_lib.storage.saved import SavedFormat
 
 RECORD = json.dumps({"format": "mmm-analysis"})
@@ -120,3 +121,15 @@ def test_a_saved_folder_comes_back_or_is_called_damaged(tmp_path):
     put(tmp_path, {"inner/more": "2"})
     with pytest.raises(ValueError, match="inner/more does not"), saved.open(tmp_path, Content):
         pass
+
+
+def test_a_failed_write_leaves_the_earlier_results(tmp_path):
+    write(tmp_path, {"a": "first"})
+    with pytest.raises(TypeError):
+        write(tmp_path, {"a": "second", "b": None})
+    assert content(tmp_path) == {"run.json": RECORD, "a": "first"}
+
+
+def test_text_cannot_become_a_formula(tmp_path):
+    write_table(pd.DataFrame({"=name": ["=1+1", "fine"], "r": [-0.5, 1]}), tmp_path / "t.tsv")
+    assert (tmp_path / "t.tsv").read_text().splitlines() == ["'=name\tr", "'=1+1\t-0.5", "fine\t1"]
