@@ -10,11 +10,11 @@ import pandas as pd
 
 from mmm_lib.data.account import some
 from mmm_lib.data.people import Scan, person_key, take_apart
+from mmm_lib.data.reading.conditions import SESSION_COLUMN, session_key
 from mmm_lib.data.reading.numbers import MISSING
 from mmm_lib.data.reading.options import ReadOptions, option
 from mmm_lib.data.scores import PERSON_COLUMN, SCAN_COLUMN, find_column, plain
 
-SESSION_COLUMN = re.compile(r"(ses|session|visit|timepoint|wave)(id|label)?|eventname")
 SHORT_NUMBER = r"(0|[1-9]\d{0,2})([.,]0)?"
 
 
@@ -49,7 +49,7 @@ def _claims(scans: list[Scan], table: pd.DataFrame, column: str) -> tuple[list[l
     rows = [take_apart("" if cell.casefold() in MISSING else cell) for cell in table[column]]
     for name, cells in table.items():
         if SESSION_COLUMN.fullmatch(plain(name)):
-            sessions = [person_key(re.sub(r"(?i)^ses(sion)?", "", cell)) for cell in cells]
+            sessions = [session_key(cell) for cell in cells]
             if set(sessions) & {scan.session for scan in scans} - {""}:
                 rows = [
                     row._replace(session=row.session or session)
@@ -89,9 +89,9 @@ def id_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
 
 
 def match_rows(
-    ids: Sequence[str], table: pd.DataFrame, options: ReadOptions
-) -> tuple[np.ndarray, str]:
-    """The position of each scan's row, or -1; and the column that matched."""
+    ids: Sequence[str], table: pd.DataFrame, chosen: np.ndarray, options: ReadOptions
+) -> tuple[list[list[int]], str]:
+    """The rows that claim each scan, at most one of them `chosen`; and the column that matched."""
     scans = [take_apart(label) for label in ids]
     named = id_columns(table, options)
     found = {column: _claims(scans, table, column) for column in named}
@@ -134,10 +134,10 @@ def match_rows(
                 f"Expected one column of IDs; {column!r} and {other!r} both match the scans, but "
                 f"to different rows. Choose one with {option('id_column')}."
             )
-    for label, places in zip(ids, claims, strict=True):
-        if len(places) > 1:
+    for label, claim in zip(ids, claims, strict=True):
+        if len(places := [row for row in claim if chosen[row]]) > 1:
             raise ValueError(
                 f"Expected one row for scan {label}; lines {some(table.index[places])} all claim "
                 f"it in column {column!r}. Keep one row a scan, or add a session column."
             )
-    return np.array([places[0] if places else -1 for places in claims]), column
+    return claims, column

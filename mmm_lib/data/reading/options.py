@@ -1,6 +1,7 @@
 """What a file cannot tell about itself."""
 
 import codecs
+import shlex
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,10 @@ SIMULATED_MARK = "SIMULATED.txt"
 class ReadOptions(BaseModel, extra="forbid", frozen=True):
     """The options of `read_cohort`, of a cohort in a study file, and of the command line."""
 
+    where: tuple[str, ...] = Field(
+        default=(),
+        description="keep only scans with COLUMN=A,B or COLUMN!=A, or such as 'mean_fd<0.2'",
+    )
     id_column: str | None = Field(default=None, description="the table's column of IDs")
     person_column: str | None = Field(
         default=None, description="the column that says whose scan a row is"
@@ -57,10 +62,10 @@ class ReadOptions(BaseModel, extra="forbid", frozen=True):
         description="leave out a scan with a larger share of empty parcels (0.1)",
     )
 
-    @field_validator("missing", mode="before")
+    @field_validator("missing", "where", mode="before")
     @classmethod
-    def _one_code_or_several(cls, codes: object) -> object:
-        return [codes] if isinstance(codes, str | int | float) else codes
+    def _one_or_several(cls, given: object) -> object:
+        return [given] if isinstance(given, str | int | float) else given
 
     @field_validator("encoding")
     @classmethod
@@ -77,7 +82,11 @@ def marked_simulated(fc_path: str | Path) -> bool:
     return (Path(fc_path).expanduser().parent / SIMULATED_MARK).is_file()
 
 
-def option(name: str, value: object = "") -> str:
+def option(name: str, value: object = None) -> str:
     """An option as both the command line and Python spell it, for a message."""
-    flag = f"--{name.replace('_', '-')} {value}".strip()
-    return f"{flag} ({name}={repr(value) if value else '...'} in Python)"
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"--{flag if value else f'no-{flag}'} ({name}={value} in Python)"
+    if value is None:
+        return f"--{flag} ({name}=... in Python)"
+    return f"--{flag} {shlex.quote(str(value))} ({name}={value!r} in Python)"

@@ -1,0 +1,156 @@
+"""`where`: conditions such as ``site=A,B`` and ``mean_fd<0.2``, which choose a table's rows."""
+
+import operator
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mmm_lib.data.account import Account, some
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.people import person_key, take_apart
+from mmm_lib.data.scores import as_score, find_column, is_identifier, plain
+
+SESSION_COLUMN = re.compile(
+    r"(ses|session|visit|timepoint|wave)(id|label|name|number)?|(redcap)?event(name)?"
+)
+OPERATOR = re.compile(r"[!<>=]=|[<>=]")
+COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Condition(NamedTuple):
+    text: str
+    column: str
+    sign: str
+    value: str
+
+
+def parse(text: str, columns: Iterable[object]) -> Condition:
+    """The parts of a condition. A column's own name may hold a sign, as in ``age>65=yes``."""
+    splits = [
+        Condition(text, text[: sign.start()].strip(), sign[0], text[sign.end() :].strip())
+        for sign in OPERATOR.finditer(text)
+    ]
+    if not splits:
+        raise ValueError(
+            f"Expected a condition such as site=A,B, site!=A or mean_fd<0.2; got {text!r}. In a "
+            "shell, put quotes round it."
+        )
+    known = {str(name).casefold() for name in columns}
+    return next((s for s in reversed(splits) if s.column.casefold() in known), splits[0])
+
+
+def session_key(label: object) -> str:
+    """One spelling for a session.
+
+    >>> {session_key(label) for label in ("1", "ses-01", "Session 1", "visit_1_arm_1")}
+    {'1'}
+    """
+    return person_key(re.sub(r"(?i)^(ses(sion)?|visit)|_arm_\d+$", "", str(label)))
+
+
+def about_file_names(condition: Condition, columns: Iterable[object]) -> bool:
+    """Whether a condition is on the sessions in the scans' IDs, as the table has none."""
+    return plain(condition.column) in ("ses", "session") and not any(
+        plain(name) == plain(condition.column) for name in columns
+    )
+
+
+def sessions_in(ids: Sequence[str]) -> pd.Series:
+    return pd.Series([take_apart(str(label)).session or None for label in ids], name="session")
+
+
+def meeting(cells: pd.Series, condition: Condition, among: np.ndarray) -> np.ndarray:
+    """Which of the cells `among` meet the condition. A missing cell meets none."""
+    if condition.sign in COMPARISONS:
+        try:
+            limit = float(condition.value.replace(",", "."))
+        except ValueError:
+            raise ValueError(
+                f"Expected a number after {condition.sign} in {condition.text!r}; got "
+                f"{condition.value!r}. Give each condition on its own."
+            ) from None
+        met = among.copy()
+        met[among] = COMPARISONS[condition.sign](as_score(cells[among]), limit)
+        return met
+
+    def key(cell: object) -> str:
+        if SESSION_COLUMN.fullmatch(plain(cells.name)) and "_arm_" not in str(cell):
+            return session_key(cell)
+        if is_identifier(cells.name):
+            return person_key(str(cell))
+        try:
+            return f"{float(str(cell)):.15g}"
+        except ValueError:
+            return str(cell).strip().casefold()
+
+    values = cells.dropna().unique()
+    if len({key(cell) for cell in values}) < len({str(c).strip().casefold() for c in values}):
+        keys, spell = cells.map(_folded, na_action="ignore"), _folded  # 01 and 001 differ here
+    else:
+        keys, spell = cells.map(key, na_action="ignore"), key
+    present = set(keys.dropna())
+    listed = [condition.value] if spell(condition.value) in present else condition.value.split(",")
+    for value in listed:
+        if spell(value) not in present:
+            shown = (f"{cell:.15g}" if isinstance(cell, float) else cell for cell in values)
+            raise ValueError(
+                f"Column {cells.name!r} has no value {value!r}. Give --where some of: "
+                f"{some(shown, 25) or 'none'}."
+            )
+    equal = keys.isin([spell(value) for value in listed]).to_numpy()
+    return among & (~equal & keys.notna().to_numpy() if condition.sign == "!=" else equal)
+
+
+def _folded(cell: object) -> str:
+    return str(cell).strip().casefold()
+
+
+def count_sessions(table: pd.DataFrame, ids: Sequence[str]) -> dict[str, int]:
+    """Scans in each session, by their IDs or else by a session column; empty if neither tells."""
+    columns = [cells for name, cells in table.items() if SESSION_COLUMN.fullmatch(plain(name))]
+    for cells in (sessions_in(ids), *columns):
+        if cells.notna().any():
+            labels = (f"{c:.15g}" if isinstance(c, float) else str(c) for c in cells.dropna())
+            return dict(sorted(Counter(labels).items()))
+    return {}
+
+
+def none_left(condition: Condition) -> ValueError:
+    return ValueError(f"Expected some scans with {condition.text}; there are none. Loosen it.")
+
+
+def select_where(cohort: Cohort, where: str | Sequence[str]) -> Cohort:
+    """The rows of a cohort that meet every condition, as ``read_cohort(where=...)`` keeps them."""
+    conditions = [where] if isinstance(where, str) else list(where)
+    if not conditions:
+        return cohort
+    table, ids = cohort.phenotypes, cohort.phenotypes.index
+    if ids.name is not None and ids.name not in table:
+        table = table.assign(**{str(ids.name): ids})
+    account = deepcopy(cohort.account) or Account()
+    if not account.counts:
+        account.start("Scans", len(cohort))
+    # A stack on disk keeps the rows of scans that were already counted out.
+    counted = ~ids.isin([*account.scans_without_row, *account.left_out])
+    counted |= account.n_kept == len(cohort)
+    kept = np.ones(len(cohort), bool)
+    for text in conditions:
+        condition = parse(text, table.columns)
+        if about_file_names(condition, table.columns):
+            cells = sessions_in(list(ids))
+        else:
+            cells = table[find_column(table.columns, condition.column)]
+        kept = meeting(cells, condition, kept)
+        if not kept.any():
+            raise none_left(condition)
+        account.exclude_unless(text, account.n_kept - int((kept & counted).sum()))
+    account.forget(set(map(str, ids[~kept])) - set(map(str, ids[kept])))
+    account.sessions = count_sessions(table[kept], list(ids[kept]))
+    chosen = cohort.select(kept)
+    chosen.account = account
+    return chosen
