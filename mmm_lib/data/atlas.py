@@ -1,9 +1,11 @@
-"""The paper's 419 parcels, and what parcel names say about networks."""
+"""Atlases, and what parcel names say about them."""
 
 import re
 from collections.abc import Sequence
-from functools import cache
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from itertools import pairwise, takewhile
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +34,125 @@ SUBCORTEX = (
     *(f"Right-{name}" for name in _DEEP + _LOW),
 )
 _CORTICAL_NAME = re.compile(r"(?:^|[_.])([LR]H)_([A-Za-z]+)_(\w*?)(\d*)$")
+
+_NUMBERED_NAME = re.compile(r"(?i)(?:roi|parcel|region|node)\W?_?(\d+)")
+_SIDES = {"left": "l", "lh": "l", "l": "l", "right": "r", "rh": "r", "r": "r"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Atlas:
+    """Where the parcels of a matrix lie in the brain. `load_atlas` makes one.
+
+    Attributes
+    ----------
+    name : str
+    parcels : tuple of str
+        Names, in the order of the matrices.
+    centroids : ndarray of shape (n_parcels, 3)
+        In millimetres of MNI space. A parcel with NaN is not used in mapping.
+    hemispheres : tuple of str
+        "L", "R", or "M" for a parcel across the midline.
+    networks : tuple of str or None
+    credit : str
+        Whom to cite.
+    aliases : tuple of str or None
+        A second name for each parcel, such as its name in Schaefer's other order.
+
+    Examples
+    --------
+    >>> import mmm_lib as mmm
+    >>> atlas = mmm.load_atlas("aal116")
+    >>> len(atlas), atlas.parcels[0], atlas.hemispheres[0]
+    (116, 'Precentral_L', 'L')
+    """
+
+    name: str
+    parcels: tuple[str, ...]
+    centroids: np.ndarray
+    hemispheres: tuple[str, ...]
+    networks: tuple[str, ...] | None = None
+    credit: str = ""
+    aliases: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        columns = (self.hemispheres, self.networks, self.aliases)
+        lengths = {len(column) for column in columns if column is not None}
+        if np.shape(self.centroids) != (len(self), 3) or lengths != {len(self)}:
+            raise ValueError(
+                f"Expected a centroid and a hemisphere for each of the {len(self)} parcels of "
+                f"{self.name}; got centroids of shape {np.shape(self.centroids)} and "
+                f"{len(self.hemispheres)} hemispheres. Give load_atlas a table, a row a parcel."
+            )
+
+    def __len__(self) -> int:
+        return len(self.parcels)
+
+    def __repr__(self) -> str:
+        return f"Atlas({self.name!r}: {len(self)} parcels)"
+
+    @staticmethod
+    def of_names(
+        name: str, parcels: Sequence[str], networks: Sequence[str] | None = None
+    ) -> "Atlas":
+        """An atlas without coordinates, which can label results but cannot be mapped."""
+        nowhere = np.full((len(parcels), 3), np.nan)
+        known = None if networks is None else tuple(networks)
+        return Atlas(name, tuple(parcels), nowhere, ("M",) * len(parcels), known)
+
+    @property
+    def located(self) -> np.ndarray:
+        """A mask of the parcels that have coordinates."""
+        return np.asarray(np.isfinite(self.centroids).all(axis=1))
+
+    def same_places(self, other: "Atlas") -> bool:
+        """Whether two atlases have the same parcels in the same order, whatever their names."""
+        return len(self) == len(other) and np.allclose(
+            self.centroids, other.centroids, atol=0.2, equal_nan=True
+        )
+
+    def select(self, positions: Sequence[int]) -> "Atlas":
+        """The atlas of some parcels, in the order given."""
+        if list(positions) == list(range(len(self))):
+            return self
+        columns: dict[str, Any] = {
+            field: tuple(column[position] for position in positions)
+            for field in ("parcels", "hemispheres", "networks", "aliases")
+            if (column := getattr(self, field)) is not None
+        }
+        return replace(self, centroids=self.centroids[list(positions)], **columns)
+
+    def find(self, names: Sequence[str]) -> list[int] | None:
+        """The position here of each named parcel, or None if the names are not this atlas's."""
+        if tuple(names) == self.parcels:
+            return list(range(len(self)))
+        keys = [_loose_key(name) for name in names]
+        for spelling in (self.parcels, self.aliases or ()):
+            place = {_loose_key(name): position for position, name in enumerate(spelling)}
+            if len(place) == len(self) and len(set(keys)) == len(keys) and place.keys() >= {*keys}:
+                return [place[key] for key in keys]
+        # Schaefer's parcels were renamed in September 2019, and kept their networks and order.
+        cortex = _network_sequence(self.parcels)
+        if not cortex or _network_sequence(names) != cortex:
+            return None
+        rest = self.find(names[len(cortex) :]) if names[len(cortex) :] else []
+        return None if rest is None else [*range(len(cortex)), *rest]
+
+    def to_json(self) -> dict[str, Any]:
+        centroids = np.where(np.isnan(self.centroids), None, self.centroids)  # type: ignore[call-overload]
+        return {**vars(self), "centroids": centroids.tolist()}
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Atlas":
+        networks, aliases = fields["networks"], fields["aliases"]
+        return Atlas(
+            fields["name"],
+            tuple(fields["parcels"]),
+            np.array(fields["centroids"], dtype=float),
+            tuple(fields["hemispheres"]),
+            networks=None if networks is None else tuple(networks),
+            credit=fields["credit"],
+            aliases=None if aliases is None else tuple(aliases),
+        )
 
 
 @cache
@@ -68,16 +189,34 @@ def parcel_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", (known or name).strip().casefold())
 
 
+@lru_cache(maxsize=2**14)
+def _loose_key(name: str) -> tuple[str, ...]:
+    """The same for ``Right_V1``, ``R_V1_ROI`` and ``V1_R``, with or without ``7Networks_``."""
+    words = [
+        word for word in parcel_key(name).split("_") if not re.fullmatch(r"roi|1?7networks", word)
+    ]
+    return (*(_SIDES[w] for w in words if w in _SIDES), *(w for w in words if w not in _SIDES))
+
+
+def only_numbered(names: Sequence[str]) -> bool:
+    """Whether names are ROI_1, ROI_2 and so on, which say nothing about the brain."""
+    numbers = [int(match[1]) for name in names if (match := _NUMBERED_NAME.fullmatch(name))]
+    return len(numbers) == len(names) and numbers == sorted(numbers)
+
+
+def _network_sequence(parcels: Sequence[str]) -> list[tuple[str, str]]:
+    """The hemisphere and network of each leading Schaefer name; none, if they are out of turn."""
+    parts = list(takewhile(bool, map(_CORTICAL_NAME.search, parcels)))
+    found = [part.groups() for part in parts if part]
+    if any(a[:3] == b[:3] and int(b[3] or 0) != int(a[3] or 0) + 1 for a, b in pairwise(found)):
+        return []
+    # Before September 2019, LimbicA and LimbicB were both named Limbic.
+    return [(side, re.sub("^Limbic.", "Limbic", network)) for side, network, _, _ in found]
+
+
 def named_order(parcels: Sequence[str]) -> int | None:
     """7 or 17, if the names are Schaefer's 400, in that order, before any others."""
-    parts = [part for name in parcels[:N_CORTICAL] if (part := _CORTICAL_NAME.search(name))]
-    if any(
-        a.group(1, 2, 3) == b.group(1, 2, 3) and int(b[4] or 0) != int(a[4] or 0) + 1
-        for a, b in pairwise(parts)
-    ):
-        return None
-    # Before September 2019, LimbicA and LimbicB were both named Limbic.
-    found = [(part[1], re.sub("^Limbic.", "Limbic", part[2])) for part in parts]
+    found = _network_sequence(parcels[:N_CORTICAL])
     for order in NETWORK_SIZES:
         if found == [(side, re.sub("^Limbic.", "Limbic", net)) for side, net, _ in layout(order)]:
             return order

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mmm_lib.data.account import Account
+from mmm_lib.data.atlas import Atlas
+from mmm_lib.data.atlas_files import atlas_of_data, atlas_of_names
 from mmm_lib.data.connectivity import as_edges, count_parcels
 from mmm_lib.data.people import join_groups, person_labels, same_scans
 from mmm_lib.data.scores import as_score, find_column, holds_numbers, is_identifier
@@ -26,8 +28,11 @@ class Cohort:
         Pearson's r. Kept as (n_people, n_edges); a memory-mapped file stays on disk.
     phenotypes : DataFrame of shape (n_people, n_phenotypes)
         Indexed by ID, in the order of `fc`. NaN marks a missing value.
+    atlas : Atlas, or a name or path that `load_atlas` takes, optional
+        The atlas that made `fc`, so that source models of another atlas can read it. By default,
+        the one that `parcels` name. Kept as an `Atlas` in the order of the matrices.
     parcels : sequence of str, optional
-        Parcel names, in the order of the matrices.
+        Parcel names, in the order of the matrices. By default, the atlas's.
     simulated : bool
         Whether results from this cohort must be labelled simulated.
     groups : array of shape (n_people,), optional
@@ -39,11 +44,19 @@ class Cohort:
         What the values are, as a report names them.
     account : Account, optional
         What `read_cohort` did to the files.
+
+    Examples
+    --------
+    >>> fc = np.random.default_rng(0).uniform(-1, 1, (3, 4950))
+    >>> cohort = Cohort("pilot", fc, pd.DataFrame({"age": [9, 12, 10]}), atlas="schaefer100-7")
+    >>> cohort.parcels[0]
+    '7Networks_LH_Vis_1'
     """
 
     name: str
     fc: np.ndarray
     phenotypes: pd.DataFrame
+    atlas: Atlas | None = None
     _: KW_ONLY
     parcels: Sequence[str] | None = None
     simulated: bool = False
@@ -75,13 +88,19 @@ class Cohort:
                 f"{self.name}: fc has {len(self.fc)} people and groups has {len(self.groups)}. "
                 "Give one label a row."
             )
+        if self.atlas is not None:
+            self.atlas = atlas_of_data(self.atlas, n_parcels, self.parcels)
+            self.parcels = self.atlas.parcels if self.parcels is None else self.parcels
+        elif self.parcels is not None and not self.simulated:
+            self.atlas = atlas_of_names(tuple(self.parcels))
 
     def __len__(self) -> int:
         return len(self.fc)
 
     def __repr__(self) -> str:
+        people = "simulated people" if self.simulated else "people"
         return (
-            f"Cohort({self.name!r}: {len(self)} {'simulated ' * self.simulated}people, "
+            f"Cohort({self.name!r}: {len(self)} {people}, "
             f"{self.n_parcels} parcels, {self.phenotypes.shape[1]} phenotypes)"
         )
 

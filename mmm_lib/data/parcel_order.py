@@ -1,44 +1,42 @@
 """Bringing connectivity into a model's parcel order, or refusing it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mmm_lib.data import atlas
 from mmm_lib.data.account import some
-from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.atlas import Atlas
+from mmm_lib.data.atlas_checks import (
+    MIN_LAYOUT_FIT,
+    MIN_SHARED_PATTERN,
+    TO_REORDER,
+    Sample,
+    check_anatomy,
+    check_mean,
+    check_triangle,
+    schaefer_order,
+)
+from mmm_lib.data.atlas_files import how_to_name_atlas, load_atlas
+from mmm_lib.data.atlas_mapping import AtlasMapping, map_cohort
+from mmm_lib.data.cohort import PEARSON, Cohort
 from mmm_lib.data.connectivity import (
     as_edges,
     count_parcels,
-    normalize,
-    read_normalized,
     release_pages,
     row_blocks,
-    to_matrix,
     vectorize,
 )
 
-SAMPLED_PEOPLE = 48
-MIN_LAYOUT_FIT = 0.1  # one real scan gives 0.17 or more in its own order, and noise about 0
-A_GROUP = 10  # people; fewer have too noisy a mean for the stricter tests
-MIN_SHARED_PATTERN = 0.15  # mean r between people's FC; about 0.3 in real data, and 0 in noise
-TO_REORDER = (
-    "Read the data with --atlas-table (atlas_table= in read_cohort) and a table that maps the "
-    "orders, such as XCP-D's atlas-4S456Parcels_dseg.tsv."
-)
-OTHER_TRIANGLE = (
-    "The edges seem to come from the other triangle of the matrix ({}). Read them with "
-    "--edge-order upper (edge_order='upper' in read_cohort), or without it if you gave it."
-)
+CLEAR_LAYOUT_FIT = 0.35  # for a mean of unknown atlas: others resemble Schaefer's a little
 
 
 class Parcellation(Protocol):
-    """What source models record of their parcels."""
+    """What a model records of the parcels that it takes."""
 
     @property
     def n_parcels(self) -> int: ...
@@ -50,6 +48,18 @@ class Parcellation(Protocol):
     def simulated(self) -> bool: ...
 
 
+@runtime_checkable
+class Located(Protocol):
+    """What source models record as well. Their `mean_fc` is in the atlas after `mapping`."""
+
+    @property
+    def scan_atlas(self) -> Atlas | None: ...
+    @property
+    def mapping(self) -> AtlasMapping | None: ...
+    @property
+    def measure(self) -> str: ...
+
+
 class Alignment(NamedTuple):
     """FC in the models' order, and a sentence for each check that ran or was skipped."""
 
@@ -57,30 +67,73 @@ class Alignment(NamedTuple):
     checks: list[str]
 
 
+class _Expected(NamedTuple):
+    n_parcels: int
+    parcels: Sequence[str] | None
+    mean_fc: np.ndarray | None
+    simulated: bool
+    atlas: Atlas | None = None
+    mapping: AtlasMapping | None = None
+
+
 def align_to(fc: ArrayLike | Cohort, model: Parcellation) -> Alignment:
-    """Match parcels by name where both sides have names, then test the order on the data."""
-    edges, names = (fc.fc, fc.parcels) if isinstance(fc, Cohort) else (as_edges(fc), None)
-    order, named = _match(edges, names, model, "The source models expect", "fc")
+    """Match parcels by name where both sides have names, then test the order on the data.
+
+    For scans in another atlas, `model` is ``sources.for_cohort(cohort)``.
+    """
+    expected = _Expected(model.n_parcels, model.parcels, model.mean_fc, model.simulated)
+    if isinstance(model, Located):
+        expected = expected._replace(atlas=model.scan_atlas, mapping=model.mapping)
+        if isinstance(fc, Cohort):
+            _check_measure(fc, model.measure, "the source models")
+    scans = fc if isinstance(fc, Cohort) else as_edges(fc)
+    edges = scans.fc if isinstance(scans, Cohort) else scans
+    order, named = _match(scans, expected, "The source models expect", "fc")
     edges = edges if order is None else reorder_parcels(edges, order)
-    return Alignment(edges, [named, *_test_on_data(edges, model)])
+    return Alignment(edges, [named, *_test_on_data(edges, expected)])
 
 
-def match_parcels(cohort: Cohort, reference_cohort: Cohort) -> Cohort:
-    """`cohort` in the parcels of another; itself, if nothing has to change."""
-    real = not (cohort.simulated or reference_cohort.simulated)
-    mean = _sample_mean(reference_cohort.fc) if real else None
-    reference = _Reference(reference_cohort.n_parcels, reference_cohort.parcels, None, not real)
-    if mean is not None and mean.shared >= MIN_SHARED_PATTERN:
-        reference = reference._replace(mean_fc=mean.edges)
-    expects = f"{reference_cohort.name} has"
-    order, _ = _match(cohort.fc, cohort.parcels, reference, expects, cohort.name)
+def match_parcels(cohort: Cohort, reference: Cohort) -> Cohort:
+    """`cohort` in the parcels of another, mapped if both have an atlas; itself, if they agree."""
+    _check_measure(cohort, reference.measure, reference.name)
+    real = not (cohort.simulated or reference.simulated)
+    sample = Sample.of(reference.fc) if real else None
+    mean = sample.mean if sample is not None and sample.shared >= MIN_SHARED_PATTERN else None
+    place = located_atlas(reference)
+    expected = _Expected(reference.n_parcels, reference.parcels, mean, not real, place)
+    if place is not None and located_atlas(cohort) is not None:
+        cohort = map_cohort(cohort, place)
+        expected = expected._replace(atlas=None, parcels=None)
+    order, _ = _match(cohort, expected, f"{reference.name} has", cohort.name)
     if order is not None:
         cohort = replace(cohort, fc=reorder_parcels(cohort.fc, order), parcels=reference.parcels)
     try:
-        _test_on_data(cohort.fc, reference)
+        _test_on_data(cohort.fc, expected)
     except ValueError as error:
-        raise ValueError(f"{cohort.name}, against {reference_cohort.name}: {error}") from None
+        raise ValueError(f"{cohort.name}, against {reference.name}: {error}") from None
     return cohort
+
+
+def located_atlas(fc: object) -> Atlas | None:
+    """The atlas of a cohort, if it has one with coordinates."""
+    place = fc.atlas if isinstance(fc, Cohort) else None
+    return place if place is not None and place.located.any() else None
+
+
+def check_atlas(cohort: Cohort) -> list[str]:
+    """Refuse real scans that contradict their own atlas. Returns a sentence if the check ran."""
+    place = located_atlas(cohort)
+    if place is None or cohort.simulated:
+        return []
+    try:
+        return [check_anatomy(Sample.of(cohort.fc), place, strict=cohort.measure == PEARSON)]
+    except ValueError as error:
+        raise ValueError(f"{cohort.name}: {error}") from None
+
+
+def order_in_data(edges: np.ndarray, least: float = MIN_LAYOUT_FIT) -> int | None:
+    """7 or 17, where FC of shape (n_people, n_edges) clearly shows that order of Schaefer's 400."""
+    return schaefer_order(Sample.of(edges).mean, least)
 
 
 def reorder_parcels(fc: np.ndarray, order: ArrayLike) -> np.ndarray:
@@ -135,40 +188,29 @@ def order_by_name(names: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[int,
     )
 
 
-class _Reference(NamedTuple):
-    n_parcels: int
-    parcels: Sequence[str] | None
-    mean_fc: np.ndarray | None
-    simulated: bool
-
-
-class _Mean(NamedTuple):
-    edges: np.ndarray
-    n_people: int
-    shared: float  # the mean r between two people; 0 for one person
+def _check_measure(cohort: Cohort, expected: str, whose: str) -> None:
+    if cohort.measure != expected:
+        raise ValueError(
+            f"Expected connectivity as {expected}, like that of {whose}; {cohort.name} has "
+            f"{cohort.measure}. Compute it as {expected} from the time series, or work without "
+            "sources."
+        )
 
 
 def _match(
-    edges: np.ndarray, names: Sequence[str] | None, model: Parcellation, expects: str, given: str
-) -> tuple[tuple[int, ...] | None, str]:
-    expected = model.n_parcels * (model.n_parcels - 1) // 2
-    if edges.shape[1] != expected:
-        n_parcels = round((2 * edges.shape[1]) ** 0.5 + 0.5)
-        whole = n_parcels * (n_parcels - 1) // 2 == edges.shape[1]
-        remedy = {
-            (419, 400): "Add the 19 subcortical structures.",
-            (419, 456): "Read XCP-D's 4S456 and HCP time series together, with --atlas-table.",
-            (n_parcels - 1, n_parcels): "If the vectors include the diagonal, drop it.",
-        }.get((model.n_parcels, n_parcels), "Compute FC with the same atlas.")
-        raise ValueError(
-            f"{expects} {model.n_parcels} parcels ({expected} edges); {given} has "
-            f"{f'{n_parcels} parcels' if whole else 'no whole number of parcels'} "
-            f"({edges.shape[1]} edges). {remedy}"
-        )
+    scans: np.ndarray | Cohort, model: _Expected, expects: str, given: str
+) -> tuple[Sequence[int] | None, str]:
+    """The order that brings the scans' parcels into the model's, if they need one."""
+    place = located_atlas(scans)
+    if place is not None and model.atlas is not None:
+        return _match_atlases(place, model.atlas, expects, given)
+    edges, names = (scans.fc, scans.parcels) if isinstance(scans, Cohort) else (scans, None)
+    _check_count(edges.shape[1], model, expects, given)
     if names is None or model.parcels is None:
         side = "data" if names is None else "source models"
         return None, f"Parcel names were not compared: the {side} have none."
-    if _only_counts(names) != _only_counts(model.parcels) and {*names} != {*model.parcels}:
+    numbered = atlas.only_numbered(names) or atlas.only_numbered(model.parcels)
+    if numbered and {*names} != {*model.parcels}:
         return None, "Parcel names were not compared: one side only numbers its parcels."
     order = order_by_name(tuple(names), tuple(model.parcels))
     if order == tuple(range(len(order))):
@@ -176,98 +218,78 @@ def _match(
     return order, "The parcels were reordered by name to match the source models."
 
 
-def _only_counts(names: Sequence[str]) -> bool:
-    """Whether names are ROI_1, ROI_2 and so on, which say nothing about the brain."""
-    found = [re.fullmatch(r"(?i)(?:roi|parcel|region|node)\W?_?(\d+)", name) for name in names]
-    numbers = [int(match[1]) for match in found if match]
-    return len(numbers) == len(names) and numbers == sorted(numbers)
+def _match_atlases(
+    place: Atlas, wanted: Atlas, expects: str, given: str
+) -> tuple[Sequence[int] | None, str]:
+    if place.same_places(wanted):
+        return None, f"The scans are in the atlas {place.name}."
+    order = place.find(wanted.parcels) if len(place) == len(wanted) else None
+    if order is None or not place.select(order).same_places(wanted):
+        raise ValueError(
+            f"{expects} the {len(wanted)} parcels of {wanted.name}; {given} has the {len(place)} "
+            f"parcels of {place.name}. Use one atlas throughout, or take the models for these "
+            "scans with sources.for_cohort(cohort)."
+        )
+    return order, "The parcels were reordered by name to match the source models."
 
 
-def _sample_mean(edges: np.ndarray) -> _Mean:
-    rows = np.linspace(0, len(edges) - 1, min(len(edges), SAMPLED_PEOPLE)).astype(int)
-    mean, n = read_normalized(edges, rows).mean(axis=0), len(rows)
-    return _Mean(mean, n, float(n * (mean @ mean) - 1) / (n - 1) if n > 1 else 0.0)
+def _check_count(n_edges: int, model: _Expected, expects: str, given: str) -> None:
+    expected = model.n_parcels * (model.n_parcels - 1) // 2
+    if n_edges == expected:
+        return
+    n_parcels = round((2 * n_edges) ** 0.5 + 0.5)
+    whole = n_parcels * (n_parcels - 1) // 2 == n_edges
+    if whole and model.atlas is not None and model.mapping is None:
+        remedy = how_to_name_atlas(n_parcels)
+    else:
+        remedy = "Compute FC with the same atlas."
+    if n_parcels == model.n_parcels + 1:
+        remedy += " If the vectors include the diagonal, drop it."
+    raise ValueError(
+        f"{expects} {model.n_parcels} parcels ({expected} edges); {given} has "
+        f"{f'{n_parcels} parcels' if whole else 'no whole number of parcels'} "
+        f"({n_edges} edges). {remedy}"
+    )
 
 
-def _other_triangle(edges: np.ndarray) -> list[np.ndarray]:
-    """The vector read from the upper triangle, and with such a reading undone."""
-    places = upper_places(count_parcels(len(edges)))
-    return [edges[places], edges[np.argsort(places)]]
-
-
-def order_in_data(edges: np.ndarray, least: float = MIN_LAYOUT_FIT) -> int | None:
-    """7 or 17, where FC of shape (n_people, n_edges) clearly shows that order of Schaefer's 400."""
-    return _clear_order(atlas.layout_fit(to_matrix(_sample_mean(edges).edges)), least)
-
-
-def _clear_order(fits: dict[int, float], least: float = MIN_LAYOUT_FIT) -> int | None:
-    best = max(fits, key=fits.__getitem__)
-    return best if fits[best] >= least and fits[best] - min(fits.values()) > 0.04 else None
-
-
-def _schaefer_order(model: Parcellation) -> int | None:
+def _evident_atlas(model: _Expected) -> Atlas | None:
+    """Schaefer's atlas, for a model that records none but whose names or mean show it."""
     if model.n_parcels not in (atlas.N_CORTICAL, atlas.N_PARCELS):
         return None
-    if model.parcels is not None and atlas.named_order(model.parcels) == 17:
-        return 17
-    if model.simulated or model.mean_fc is None:
+    order = None if model.parcels is None else atlas.named_order(model.parcels)
+    if order is None and model.mean_fc is not None and not model.simulated:
+        order = schaefer_order(model.mean_fc, CLEAR_LAYOUT_FIT)
+    if order is None:
         return None
-    return order_in_data(model.mean_fc[None], least=0.35)  # other atlases resemble it a little
+    if model.n_parcels == atlas.N_CORTICAL:
+        return load_atlas(f"schaefer400-{order}")
+    return load_atlas("schaefer419" if order == 17 else "schaefer419-7")
 
 
-def _test_on_data(edges: np.ndarray, model: Parcellation) -> list[str]:
-    order, recorded = _schaefer_order(model), model.mean_fc
+def _test_on_data(edges: np.ndarray, model: _Expected) -> list[str]:
+    place, recorded = model.atlas or _evident_atlas(model), model.mean_fc
     skipped = "The comparison with the sources' mean connectivity was skipped: {}."
     if model.simulated or recorded is None:
         recorded, skipped = None, skipped.format("they record no mean from real data")
     elif recorded @ recorded < MIN_SHARED_PATTERN:
         recorded, skipped = None, skipped.format("their people share no clear pattern")
-    if order is None and recorded is None:
+    if place is None and recorded is None:
         return [skipped]
-    mean = _sample_mean(edges)
-    checks = [_test_layout(mean, order, strict=not model.simulated)] if order else []
-    return [*checks, skipped if recorded is None else _test_mean(mean, recorded)]
-
-
-def _test_layout(mean: _Mean, order: int, strict: bool) -> str:
-    fits = atlas.layout_fit(to_matrix(mean.edges))
-    found = f"network fit {fits[17]:.2f} in 17-network order, {fits[7]:.2f} in 7-network order"
-    shown = _clear_order(fits)
-    if shown == order:
-        return f"The data show the sources' {order}-network parcel order ({found})."
-    if shown is not None:
-        raise ValueError(
-            f"Expected Schaefer's parcels in {order}-network order; the data are in "
-            f"{shown}-network order ({found}). {TO_REORDER if order == 17 else 'Use one order.'}"
+    sample, checks = Sample.of(edges), []
+    if place is not None:
+        checks.append(
+            check_anatomy(
+                sample,
+                place,
+                strict=not model.simulated,
+                refuse_noise=recorded is not None,
+                mappable=model.atlas is not None,
+            )
         )
-    other = max(max(atlas.layout_fit(to_matrix(e)).values()) for e in _other_triangle(mean.edges))
-    if other >= max(MIN_LAYOUT_FIT, 2 * fits[order]):
-        raise ValueError(
-            OTHER_TRIANGLE.format(f"network fit {fits[order]:.2f}, against {other:.2f}")
-        )
-    if strict and mean.shared >= MIN_SHARED_PATTERN and mean.n_people >= A_GROUP:
-        raise ValueError(
-            f"Expected Schaefer's parcels in {order}-network order; the data show neither of its "
-            f"orders ({found}). Put its 400 parcels first, and subcortical structures after them."
-        )
-    return f"The parcel order could not be confirmed on the data ({found})."
-
-
-def _test_mean(mean: _Mean, recorded: np.ndarray) -> str:
-    unit = normalize(recorded)
-    r = float(normalize(mean.edges) @ unit)
-    # What this many of the sources' own people would give; a few scans or edges are noisy.
-    shared = min(float(recorded @ recorded), 1.0)
-    expected = (shared / (shared + (1 - shared) / mean.n_people)) ** 0.5
-    limit = expected * (0.4 if mean.n_people >= A_GROUP else 0.15) - 2 / len(unit) ** 0.5
-    other = max(float(normalize(edges) @ unit) for edges in _other_triangle(mean.edges))
-    if other > max(r, 0) + 0.2 + 3 / len(unit) ** 0.5:
-        raise ValueError(
-            OTHER_TRIANGLE.format(f"r = {r:.2f} with the sources, against {other:.2f}")
-        )
-    if r < limit:
-        raise ValueError(
-            f"Expected mean connectivity like the sources' (r of {limit:.2f} or more); it is "
-            f"unrelated to theirs (r = {r:.2f}). Use their atlas, in their parcel order."
-        )
-    return f"Mean connectivity agrees with the sources' (r = {r:.2f})."
+    if recorded is None:
+        return [*checks, skipped]
+    if model.mapping is None:
+        check_triangle(sample.mean, recorded, "with the sources")
+    else:
+        sample = Sample.of(model.mapping(edges[sample.rows]))
+    return [*checks, check_mean(sample, recorded)]

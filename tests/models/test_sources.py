@@ -82,7 +82,7 @@ def test_format_1_still_opens():
     ("change", "message"),
     [
         (lambda m: m.update(format_version=99, news=1), "Upgrade"),
-        (lambda m: m.update(weights_sha256="0"), "checksum"),
+        (lambda m: m["sha256"].update({"sources.safetensors": "0"}), "checksum"),
         (lambda m: m.pop("cohorts"), "not valid"),
         (lambda m: m["cohorts"][1]["phenotypes"].pop(), "does not describe"),
         (lambda m: m["cohorts"][0].update(hidden_layers=5), "does not describe"),

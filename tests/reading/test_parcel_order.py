@@ -80,7 +80,7 @@ def test_match_parcels():
 
 
 def test_other_counts_and_names_are_refused():
-    with pytest.raises(ValueError, match=r"419 parcels.*400 parcels.*19 subcortical"):
+    with pytest.raises(ValueError, match=r"419 parcels.*400 parcels.*--atlas schaefer400-17"):
         PAPER.align(np.ones((1, 79800)))
     with pytest.raises(ValueError, match="expected L_V1; got Insula"):
         model(12, parcels=tuple(forms.NAMES)).align(cohort(FC, ["Insula", *forms.NAMES[1:]]))
@@ -123,7 +123,7 @@ def test_the_layout_equals_the_published_atlas(shared_data):
 @pytest.mark.parametrize("table", TABLES)
 def test_stages_is_refused_until_reordered(shared_data, stages, table, tmp_path):
     path = shared_data / "stages/fc.npy"
-    with pytest.raises(ValueError, match=r"data are in 7-network order.*--atlas-table"):
+    with pytest.raises(ValueError, match=r"data are in 7-network order.*--atlas schaefer419-7"):
         PAPER.transform(read_cohort(path))
     reordered = read_cohort(path, atlas_table=shared_data / table)
     np.testing.assert_array_equal(PAPER.align(reordered), stages[1])
@@ -139,7 +139,7 @@ def test_other_orders_of_stages_are_refused(stages):
             PAPER.align(other_triangle(fc))
     with pytest.raises(ValueError, match="subcortical structures after"):
         PAPER.align(reorder_parcels(right, np.roll(np.arange(419), 19)))
-    with pytest.raises(ValueError, match="data are in 7-network order"):
+    with pytest.raises(ValueError, match=r"data are in 7-network order.*--atlas-table"):
         model(419, mean_fc=normalize(right).mean(axis=0)).align(published)
     with pytest.raises(ValueError, match="data are in 7-network order"):
         match_parcels(cohort(published), cohort(right))
@@ -179,7 +179,10 @@ def test_xcpd_time_series_join_into_the_419(shared_data, tmp_path):
     order = [*np.argsort(table["index_17network"][:400]), *range(400, 419)]
     np.testing.assert_allclose(PAPER.align(joined), forms.edges(series[None, :, order]), atol=1e-6)
 
-    with pytest.raises(ValueError, match=r"456 parcels.*HCP"):
-        PAPER.align(read_cohort(name.format("4S456Parcels")))
-    with pytest.raises(ValueError, match="names show 7-network order"):
-        PAPER.align(cohort(joined.fc, [*table["label"][:400], *HCP]))
+    alone = read_cohort(name.format("4S456Parcels"))
+    mapped = PAPER.for_cohort(alone).to_source_atlas(alone.fc)
+    np.testing.assert_allclose(mapped[:, :79800], PAPER.align(joined)[:, :79800], atol=1e-6)
+    with pytest.raises(ValueError, match=r"456 parcels of 4s456.*for_cohort"):
+        PAPER.align(alone)
+    with pytest.raises(ValueError, match="data are in 7-network order"):
+        PAPER.align(cohort(forms.edges(series[None]), atlas.paper_parcels()))

@@ -1,24 +1,34 @@
-"""The saved form of source models: JSON for names, safetensors for numbers, and no pickle."""
+"""The saved form of source models. Format 1 lacks the fields that have defaults here."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import safetensors.numpy
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
-from mmm_lib.models.sources.model import CohortModels, SourceModel
-from mmm_lib.storage import PathLike, atomic_folder, checksum
+from mmm_lib.data.atlas import Atlas
+from mmm_lib.data.atlas_mapping import AtlasMapping
+from mmm_lib.data.cohort import PEARSON
+from mmm_lib.data.connectivity import count_parcels
+from mmm_lib.models.network_weights import Linear, NetworkWeights
+from mmm_lib.models.sources.cohort_models import Ages, CohortModels, Measured
+from mmm_lib.models.sources.pooled import PooledModels
+from mmm_lib.storage import PathLike
+from mmm_lib.storage.saved import SavedFormat
 
-FORMAT_VERSION = 1
-MANIFEST = "sources.json"
-WEIGHTS = "sources.safetensors"
+FORMAT = SavedFormat(
+    "sources",
+    version=2,
+    what="source models",
+    remedy="Give `open`, or a folder written by `mmm train` or `mmm import-released`.",
+)
+MANIFEST, WEIGHTS = FORMAT.manifest, FORMAT.weights
+OPEN = "open"
+OPEN_FOLDER = Path(__file__).with_name(OPEN)
 
-
-class _Header(BaseModel):
-    format: Literal["mmm-sources"]
-    format_version: int
+Arrays = dict[str, np.ndarray]
 
 
 class _CohortEntry(BaseModel, extra="forbid"):
@@ -28,120 +38,114 @@ class _CohortEntry(BaseModel, extra="forbid"):
     n_people: int | None
     hidden_layers: int
     second_layer: bool
+    n_sites: int | None = None
+    ages: Ages | None = None
+    measured: tuple[Measured, ...] = ()
+    credit: str = ""
+    terms: str = ""
+    note: str = ""
 
 
-class _Manifest(_Header, extra="forbid"):
-    weights_sha256: str
+class _Manifest(BaseModel, extra="forbid"):
     simulated: bool
     normalize_second_layer: bool
     cohorts: list[_CohortEntry]
     parcels: tuple[str, ...] | None
     validation_r: dict[str, float]
     notes: dict[str, Any]
+    measure: str = PEARSON
+    atlas: dict[str, Any] | None = None
+    scan_atlas: dict[str, Any] | None = None
+    pooled: tuple[str, ...] | None = None
 
 
-def _arrays(cohort: CohortModels) -> dict[str, np.ndarray]:
-    arrays: dict[str, np.ndarray] = {}
-    linears = {"ridge": cohort.ridge, "second_layer": cohort.second_layer}
+# Saved as they are; the other fields of a model are arrays, or become JSON first.
+_PLAIN = ("simulated", "normalize_second_layer", "parcels", "validation_r", "notes", "measure")
+_PLAIN_OF_COHORT = set(_CohortEntry.model_fields) - {"hidden_layers", "second_layer"}
+
+
+def find_sources(folder: PathLike) -> Path:
+    """The folder that a user means: their own, or else the shipped one for ``open``."""
+    path = Path(folder).expanduser()
+    return OPEN_FOLDER if str(path).casefold() == OPEN and not (path / MANIFEST).exists() else path
+
+
+def _prefixed(prefix: object, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    return {f"{prefix}.{name}": values for name, values in arrays.items()}
+
+
+def _under(prefix: object, arrays: Arrays) -> Arrays:
+    start = f"{prefix}."
+    return {name[len(start) :]: values for name, values in arrays.items() if name.startswith(start)}
+
+
+def _cohort_entry(cohort: CohortModels) -> tuple[_CohortEntry, Arrays]:
+    arrays = _prefixed("ridge", vars(cohort.ridge))
+    if cohort.second_layer is not None:
+        arrays |= _prefixed("second_layer", vars(cohort.second_layer))
     if cohort.network is not None:
-        linears["output"] = cohort.network.output
-        for depth, block in enumerate(cohort.network.hidden):
-            linears[f"hidden{depth}"] = block.linear
-            arrays |= {f"hidden{depth}.scale": block.scale, f"hidden{depth}.shift": block.shift}
-    for name, linear in linears.items():
-        if linear is not None:
-            arrays |= {f"{name}.weight": linear.weight, f"{name}.bias": linear.bias}
-    return arrays
+        arrays |= cohort.network.to_arrays()
+    if cohort.digests is not None:
+        arrays["digests"] = cohort.digests
+    entry = _CohortEntry(
+        **{name: getattr(cohort, name) for name in _PLAIN_OF_COHORT},
+        hidden_layers=0 if cohort.network is None else len(cohort.network.hidden),
+        second_layer=cohort.second_layer is not None,
+    )
+    return entry, arrays
 
 
-def _cohort(entry: _CohortEntry, arrays: dict[str, np.ndarray], position: int) -> CohortModels:
+def _cohort(entry: _CohortEntry, arrays: Arrays) -> CohortModels:
     def linear(name: str) -> Linear:
-        return Linear(arrays[f"{position}.{name}.weight"], arrays[f"{position}.{name}.bias"])
+        return Linear(arrays[f"{name}.weight"], arrays[f"{name}.bias"])
 
-    def block(name: str) -> HiddenBlock:
-        scale, shift = (arrays[f"{position}.{name}.{part}"] for part in ("scale", "shift"))
-        return HiddenBlock(linear(name), scale, shift)
-
-    hidden = tuple(block(f"hidden{depth}") for depth in range(entry.hidden_layers))
+    network = NetworkWeights.from_arrays(arrays) if entry.hidden_layers else None
+    if network is not None and len(network.hidden) != entry.hidden_layers:
+        raise ValueError("Expected as many hidden layers as the manifest says.")
+    if len(entry.measured) not in (0, len(entry.phenotypes)):
+        raise ValueError("Expected the people of every phenotype, or of none.")
     return CohortModels(
-        entry.name,
-        entry.tier,
-        entry.phenotypes,
+        **{name: getattr(entry, name) for name in _PLAIN_OF_COHORT},
         ridge=linear("ridge"),
-        network=NetworkWeights(hidden, linear("output")) if hidden else None,
+        network=network,
         second_layer=linear("second_layer") if entry.second_layer else None,
-        n_people=entry.n_people,
+        digests=arrays.get("digests"),
     )
 
 
-def save_sources(sources: SourceModel, folder: PathLike, *, overwrite: bool) -> None:
-    arrays = {} if sources.mean_fc is None else {"mean_fc": sources.mean_fc}
-    entries = []
-    for position, cohort in enumerate(sources.cohorts):
-        arrays |= {f"{position}.{name}": values for name, values in _arrays(cohort).items()}
-        entries.append(
-            _CohortEntry(
-                name=cohort.name,
-                tier=cohort.tier,
-                phenotypes=cohort.phenotypes,
-                n_people=cohort.n_people,
-                hidden_layers=0 if cohort.network is None else len(cohort.network.hidden),
-                second_layer=cohort.second_layer is not None,
-            )
-        )
-    with atomic_folder(folder, overwrite=overwrite, marker=MANIFEST) as partial:
-        # safetensors writes an array's memory as it lies, so a transposed view must be copied.
-        contiguous = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
-        safetensors.numpy.save_file(contiguous, partial / WEIGHTS)
-        manifest = _Manifest(
-            format="mmm-sources",
-            format_version=FORMAT_VERSION,
-            weights_sha256=checksum(partial / WEIGHTS),
-            simulated=sources.simulated,
-            normalize_second_layer=sources.normalize_second_layer,
-            cohorts=entries,
-            parcels=sources.parcels,
-            validation_r=sources.validation_r,
-            notes=sources.notes,
-        )
-        (partial / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
-        (partial / WEIGHTS).chmod((partial / MANIFEST).stat().st_mode)  # safetensors writes 0600
+def save_sources(fields: Mapping[str, Any], folder: PathLike, *, overwrite: bool) -> None:
+    """Write the fields of a `SourceModel`."""
+    content: dict[str, Any] = {name: fields[name] for name in _PLAIN} | {"cohorts": []}
+    arrays = {} if fields["mean_fc"] is None else {"mean_fc": fields["mean_fc"]}
+    for position, cohort in enumerate(fields["cohorts"]):
+        entry, own = _cohort_entry(cohort)
+        content["cohorts"].append(entry)
+        arrays |= _prefixed(position, own)
+    if atlas := fields["atlas"]:
+        content["atlas"] = atlas.to_json()
+    if mapping := fields["mapping"]:
+        # The weights are kept, so that a study model predicts the same under any later version.
+        content["scan_atlas"], arrays["mapping"] = mapping.given.to_json(), mapping.weights
+    if pooled := fields["pooled"]:
+        content["pooled"] = pooled.names
+        arrays |= _prefixed("pooled", pooled.arrays())
+    FORMAT.save(folder, _Manifest(**content), arrays, overwrite=overwrite)
 
 
-def load_sources(folder: PathLike) -> SourceModel:
-    folder = Path(folder)
-    if not ((folder / MANIFEST).is_file() and (folder / WEIGHTS).is_file()):
-        raise ValueError(
-            f"Expected {MANIFEST} and {WEIGHTS} in {folder}; they are not both there. "
-            "Give a folder written by `mmm train` or `mmm import-released`."
-        )
-    damaged = f"The source models in {folder} are damaged: {{}}. Copy or create them again."
-    text = (folder / MANIFEST).read_bytes()
-    try:
-        version = _Header.model_validate_json(text).format_version
-        if version != FORMAT_VERSION:
-            raise ValueError(
-                f"Expected source models of format {FORMAT_VERSION}; {folder} has format "
-                f"{version}. Upgrade mmm_lib."
-            )
-        manifest = _Manifest.model_validate_json(text)
-    except ValidationError as error:
-        raise ValueError(damaged.format(f"{MANIFEST} is not valid")) from error
-    if checksum(folder / WEIGHTS) != manifest.weights_sha256:
-        raise ValueError(damaged.format(f"{WEIGHTS} does not match its checksum"))
-    arrays = safetensors.numpy.load_file(folder / WEIGHTS)
-    try:
-        sources = SourceModel(
-            tuple(_cohort(entry, arrays, i) for i, entry in enumerate(manifest.cohorts)),
-            parcels=manifest.parcels,
-            mean_fc=arrays.get("mean_fc"),
-            simulated=manifest.simulated,
-            normalize_second_layer=manifest.normalize_second_layer,
-            validation_r=manifest.validation_r,
-            notes=manifest.notes,
-        )
-        outputs = sources.predict_aligned(np.zeros((1, sources.n_edges)))
-        outputs.reshape(len(sources.feature_names()))
-    except (KeyError, IndexError, ValueError) as error:
-        raise ValueError(damaged.format(f"{MANIFEST} does not describe {WEIGHTS}")) from error
-    return sources
+@contextmanager
+def open_sources(folder: Path) -> Iterator[dict[str, Any]]:
+    """Yield the fields of a `SourceModel`. An error in the block counts as damage to the files."""
+    with FORMAT.open(folder, _Manifest) as (manifest, arrays):
+        cohorts = [_cohort(entry, _under(i, arrays)) for i, entry in enumerate(manifest.cohorts)]
+        fields = {name: getattr(manifest, name) for name in _PLAIN}
+        fields |= {"cohorts": tuple(cohorts), "mean_fc": arrays.get("mean_fc")}
+        if manifest.atlas is not None:
+            fields["atlas"] = Atlas.from_json(manifest.atlas)
+            if len(fields["atlas"]) != count_parcels(len(cohorts[0].ridge.weight)):
+                raise ValueError("Expected an atlas of as many parcels as the weights have.")
+        if manifest.scan_atlas is not None:
+            given = Atlas.from_json(manifest.scan_atlas)
+            fields["mapping"] = AtlasMapping(given, fields["atlas"], arrays["mapping"])
+        if manifest.pooled is not None:
+            fields["pooled"] = PooledModels.from_arrays(manifest.pooled, _under("pooled", arrays))
+        yield fields

@@ -1,53 +1,52 @@
 """Trained source models: from a person's FC to one prediction for each source phenotype."""
 
-from dataclasses import dataclass, field
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mmm_lib.data.cohort import Cohort
+from mmm_lib.data import digests
+from mmm_lib.data.atlas import Atlas
+from mmm_lib.data.atlas_files import atlas_of_names, load_atlas
+from mmm_lib.data.atlas_mapping import AtlasMapping, check_mappable
+from mmm_lib.data.cohort import PEARSON, Cohort
 from mmm_lib.data.connectivity import (
+    BLOCK_VALUES,
+    as_edges,
     count_parcels,
     normalize,
     read_normalized,
     row_blocks,
 )
-from mmm_lib.data.parcel_order import align_to
-from mmm_lib.models.network_weights import Linear, NetworkWeights
+from mmm_lib.data.parcel_order import align_to, located_atlas
+from mmm_lib.models.log_fc import log_fc
+from mmm_lib.models.network_weights import NetworkWeights
+from mmm_lib.models.sources import description, files
+from mmm_lib.models.sources.cohort_models import CohortModels
+from mmm_lib.models.sources.pooled import PooledModels
 from mmm_lib.storage import PathLike
 
 STACKING_METHODS = ("stacking", "dataset_stacking", "multilayer")
-
-
-@dataclass(frozen=True, eq=False)
-class CohortModels:
-    """What one source cohort contributes; every model has one output a phenotype.
-
-    `ridge` and `network` read normalised FC. `second_layer` reads the normalised base
-    predictions (networks, then ridges) of all earlier tiers.
-    """
-
-    name: str
-    tier: int
-    phenotypes: tuple[str, ...]
-    ridge: Linear
-    network: NetworkWeights | None = None
-    second_layer: Linear | None = None
-    n_people: int | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SourceModel:
     """Source models of any number of tiers. They hold weights, and nobody's scan.
 
+    Get one from `SourceModel.load`, `train_sources` or `import_released`. It is also a
+    scikit-learn transformer that needs no fitting.
+
     Attributes
     ----------
     cohorts : tuple of CohortModels
         In the order of their tiers.
     parcels : tuple of str or None
-        Parcel names, where the training data had them.
+        The names of the parcels that scans must have, where they are known.
     mean_fc : ndarray of shape (n_edges,) or None
         The mean normalised FC of the training people, to check new data against.
     simulated : bool
@@ -58,6 +57,22 @@ class SourceModel:
         For each output, where known, its r on source people held out during tuning.
     notes : dict
         How the models were made, as JSON values.
+    atlas : Atlas or None
+        The atlas that the models were trained in. Without one, they take no other.
+    mapping : AtlasMapping or None
+        From the scans' atlas to `atlas`, after `for_atlas` or `for_cohort`.
+    measure : str
+        The kind of connectivity that the models were trained on.
+    pooled : PooledModels or None
+        The ridges on log-FC, and the geometry, that `bayesian` prefers.
+    folder : Path or None
+        Where the models were loaded from.
+
+    Examples
+    --------
+    >>> sources = SourceModel.load("open")
+    >>> sources.atlas, sources.for_atlas("glasser360").n_parcels
+    (Atlas('cc200': 200 parcels), 360)
     """
 
     cohorts: tuple[CohortModels, ...]
@@ -67,24 +82,39 @@ class SourceModel:
     normalize_second_layer: bool = True
     validation_r: dict[str, float] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
+    atlas: Atlas | None = None
+    mapping: AtlasMapping | None = None
+    measure: str = PEARSON
+    pooled: PooledModels | None = None
+    folder: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.atlas is None and self.parcels is not None and not self.simulated:
+            object.__setattr__(self, "atlas", atlas_of_names(tuple(self.parcels)))
 
     def __repr__(self) -> str:
         names = ", ".join(cohort.name for cohort in self.cohorts)
-        return (
-            f"SourceModel({'simulated ' * self.simulated}{names}: "
-            f"{self.n_parcels} parcels, {len(self.feature_names())} outputs)"
-        )
-
-    def __sklearn_clone__(self) -> "SourceModel":
-        return self  # immutable, and too large to copy for every fold
+        names = f"simulated {names}" if self.simulated else names
+        parcels = f"{self.n_parcels} parcels"
+        if self.mapping is not None:
+            parcels += f" of {self.mapping.given.name}, mapped to {self.mapping.wanted.name}"
+        return f"SourceModel({names}: {parcels}, {len(self.feature_names())} outputs)"
 
     @property
-    def n_edges(self) -> int:
-        return len(self.cohorts[0].ridge.weight)
+    def scan_atlas(self) -> Atlas | None:
+        """The atlas that scans must be in."""
+        return self.atlas if self.mapping is None else self.mapping.given
 
     @property
     def n_parcels(self) -> int:
-        return count_parcels(self.n_edges)
+        """The number of parcels that scans must have."""
+        if self.mapping is not None:
+            return len(self.mapping.given)
+        return count_parcels(len(self.cohorts[0].ridge.weight))
+
+    @property
+    def n_edges(self) -> int:
+        return self.n_parcels * (self.n_parcels - 1) // 2
 
     @property
     def network(self) -> NetworkWeights | None:
@@ -112,9 +142,130 @@ class SourceModel:
             for phenotype in cohort.phenotypes
         ]
 
+    def describe(self) -> pd.DataFrame:
+        """What the sources measured, in whom, and how well each phenotype is predicted.
+
+        Returns
+        -------
+        DataFrame with a row for each source phenotype
+            `source` is its name for ``like=``. `n_people`, `age_min`, `age_median` and `age_max`
+            describe those who had it measured. `r` is its accuracy on the `held_out` "sites" or
+            "people". What the models do not record is missing.
+        """
+        return description.describe(self.cohorts, self.validation_r, self.pooled)
+
+    def credit(self) -> str:
+        """Whom to cite for these models, and on what terms they may be used, as a paragraph."""
+        return description.credit(self.cohorts)
+
+    def for_atlas(self, atlas: PathLike | Atlas) -> "SourceModel":
+        """The same models, taking scans in another atlas.
+
+        Parameters
+        ----------
+        atlas : Atlas, or a name or path that `load_atlas` takes
+
+        Returns
+        -------
+        SourceModel
+            Its `mapping` says how much of the models' atlas is covered. Too little is refused.
+        """
+        given = load_atlas(atlas)
+        if self.atlas is None:
+            raise ValueError(
+                f"Expected source models that record their atlas, to map {given.name} to; these "
+                "do not. Train them again on cohorts that are read with atlas=."
+            )
+        if self.scan_atlas is not None and given.same_places(self.scan_atlas):
+            return self
+        if given.same_places(self.atlas):
+            return replace(self, parcels=self.atlas.parcels, mapping=None)
+        check_mappable(self.measure)
+        mapping = AtlasMapping.between(given, self.atlas)
+        return replace(self, parcels=given.parcels, mapping=mapping)
+
+    def for_cohort(self, fc: ArrayLike | Cohort) -> "SourceModel":
+        """The models for these scans: `for_atlas` where both atlases are known, or else these."""
+        atlas = located_atlas(fc)
+        return self if atlas is None or self.atlas is None else self.for_atlas(atlas)
+
+    def without(self, *cohorts: str) -> "SourceModel":
+        """The models as if trained without some cohorts, for a study of those cohorts' people.
+
+        The second layers of later tiers and the geometry learned from those people, so they go too.
+        """
+        known = {cohort.name.casefold(): cohort for cohort in self.cohorts}
+        unwanted = {name.casefold() for name in cohorts}
+        if not unwanted or not unwanted < known.keys():
+            raise ValueError(
+                f"Expected some, but not all, of {', '.join(c.name for c in self.cohorts)}; got "
+                f"{', '.join(cohorts) or 'none'}. Name the cohorts to leave out."
+            )
+        earliest = min(known[name].tier for name in unwanted)
+        kept = [cohort for name, cohort in known.items() if name not in unwanted]
+        tiers = sorted({cohort.tier for cohort in kept})
+        kept = [c if c.tier <= earliest else replace(c, second_layer=None) for c in kept]
+        kept = [replace(cohort, tier=tiers.index(cohort.tier)) for cohort in kept]
+        pooled = self.pooled
+        if pooled is not None:
+            pooled = pooled.select([f"{c.name}/{name}" for c in kept for name in c.phenotypes])
+            pooled = replace(pooled, geometry=pooled.geometry[:, :0])
+        fewer = replace(self, cohorts=tuple(kept), pooled=pooled, folder=None)
+        outputs = set(fewer.feature_names())
+        return replace(
+            fewer,
+            validation_r={name: r for name, r in self.validation_r.items() if name in outputs},
+            notes=self.notes | {"without": [*self.notes.get("without", []), *cohorts]},
+        )
+
     def align(self, fc: ArrayLike | Cohort) -> np.ndarray:
-        """FC of shape (n_people, n_edges) in the models' parcel order, or an error."""
+        """FC of shape (n_people, n_edges) in the order of `parcels`, or an error."""
         return align_to(fc, self).edges
+
+    def to_source_atlas(self, edges: np.ndarray) -> np.ndarray:
+        """Aligned FC as the models see it: mapped to their atlas, if it is in another."""
+        return edges if self.mapping is None else self.mapping(edges)
+
+    def refuse_overlap(
+        self, fc: ArrayLike | Cohort, table: pd.DataFrame | None = None
+    ) -> list[str]:
+        """Refuse scans that trained these models. Returns a note if the models cannot tell.
+
+        `fc` is a cohort, or aligned FC whose rows `table` names.
+        """
+        if isinstance(fc, Cohort):
+            sources = self.for_cohort(fc)
+            return sources.refuse_overlap(sources.align(fc), fc.phenotypes)
+        known = {c.name: c.digests for c in self.cohorts if c.digests is not None}
+        if not known:
+            return digests.refuse_overlap(None, table)
+        edges = as_edges(fc)
+        mapped = (self.to_source_atlas(edges[rows]) for rows in row_blocks(edges))
+        seen = np.hstack([[digests.recognised(b, own) for own in known.values()] for b in mapped])
+        names = [name for name, found in zip(known, seen, strict=True) if found.any()]
+        remedy = self._how_to_do_without(names)
+        return digests.refuse_overlap(
+            np.logical_or.reduce(seen),
+            table,
+            among=f"the scans of {' and '.join(names)} that trained the sources",
+            leave_out=f"{remedy} Or leave them out with --where {{quoted}} (where= in Python).",
+            otherwise=remedy,
+        )
+
+    def _how_to_do_without(self, names: list[str]) -> str:
+        if len(names) == len(self.cohorts):
+            return "Train the sources without these people, or work without sources."
+        in_python = f"sources.without({', '.join(map(repr, names))})"
+        if self.folder is None:
+            return f"Take the sources without them: {in_python}."
+        given = files.OPEN if self.folder == files.OPEN_FOLDER else str(self.folder)
+        out = "-".join(["sources-without", *names])
+        without = [word for name in names for word in ("--without", name)]
+        command = shlex.join(["mmm", "sources", given, *without, "--out", out])
+        return (
+            f"Make sources without them by `{command}`, "
+            f"and give --sources {shlex.quote(out)} ({in_python} in Python)."
+        )
 
     def transform(self, fc: ArrayLike | Cohort, method: str = "multilayer") -> pd.DataFrame:
         """Predict every source phenotype, in standard deviations of its source cohort.
@@ -122,21 +273,44 @@ class SourceModel:
         Parameters
         ----------
         fc : Cohort, or array of shape (n_people, n_edges) or (n_people, n_parcels, n_parcels)
-        method : {"stacking", "dataset_stacking", "multilayer"}
+            A cohort in another atlas is mapped.
+        method : {"stacking", "dataset_stacking", "multilayer", "bayesian"}
+            Whose inputs to give. `bayesian` has those of the `pooled` models, as
+            ``cohort/phenotype``, where there are any.
 
         Returns
         -------
         DataFrame of shape (n_people, n_features)
         """
-        wanted = self.feature_names(method)
+        sources = self.for_cohort(fc)
+        edges = sources.align(fc)
         index = fc.phenotypes.index if isinstance(fc, Cohort) else None
-        values = self.predict_aligned(self.align(fc))
+        if method == "bayesian" and self.pooled is not None:
+            names = list(self.pooled.names)
+            mapped = (sources.to_source_atlas(edges[rows]) for rows in row_blocks(edges))
+            values = np.vstack([self.pooled.predict(log_fc(block)) for block in mapped])
+            return pd.DataFrame(values[:, : len(names)], index=index, columns=names)
+        wanted = self.feature_names("multilayer" if method == "bayesian" else method)
+        values = sources.predict_aligned(edges)
         return pd.DataFrame(values, index=index, columns=self.feature_names())[wanted]
 
     def predict_aligned(self, edges: np.ndarray) -> np.ndarray:
         """The `multilayer` features, as an array, of FC that `align` has returned."""
-        blocks = [self._predict(read_normalized(edges, rows)) for rows in row_blocks(edges)]
-        return np.vstack(blocks)
+        return np.vstack([self._predict(block) for block in self._unit_blocks(edges)])
+
+    def frozen_activations(self, edges: np.ndarray) -> np.ndarray:
+        """The input of the network's last hidden block, for FC that `align` has returned."""
+        assert self.network is not None
+        return np.vstack([self.network.frozen_activations(b) for b in self._unit_blocks(edges)])
+
+    def _unit_blocks(self, edges: np.ndarray) -> Iterator[np.ndarray]:
+        # Blocks are sized for the wider of the two atlases.
+        widest = max(edges.shape[1], len(self.cohorts[0].ridge.weight))
+        for rows in row_blocks(edges, BLOCK_VALUES * edges.shape[1] // widest):
+            if self.mapping is None:
+                yield read_normalized(edges, rows)
+            else:
+                yield read_normalized(self.mapping(edges[rows]), slice(None))
 
     def _predict(self, unit_fc: np.ndarray) -> np.ndarray:
         base = [(c.tier, c.network(unit_fc)) for c in self.cohorts if c.network is not None]
@@ -149,15 +323,45 @@ class SourceModel:
                 outputs.append(cohort.second_layer(inputs))
         return np.hstack(outputs, dtype=np.float64)
 
+    def fit(self, fc: ArrayLike | Cohort, y: object = None) -> "SourceModel":
+        """Learn nothing, as a step of a pipeline; only refuse scans that trained the sources."""
+        self.refuse_overlap(fc if isinstance(fc, Cohort) else self.align(fc))
+        return self
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        return np.array(self.feature_names(), dtype=object)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {}
+
+    def set_output(self, *, transform: str | None = None) -> "SourceModel":
+        return self  # the output is always a DataFrame
+
+    def __sklearn_clone__(self) -> "SourceModel":
+        return self  # immutable, and too large to copy for every fold
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags, TransformerTags
+
+        return Tags(None, TargetTags(required=False), TransformerTags(), requires_fit=False)
+
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write ``sources.json`` and ``sources.safetensors`` into a new or empty folder."""
-        from mmm_lib.models.sources.files import save_sources
-
-        save_sources(self, folder, overwrite=overwrite)
+        files.save_sources(vars(self), folder, overwrite=overwrite)
 
     @staticmethod
     def load(folder: PathLike) -> "SourceModel":
-        """Read a folder that `save` wrote. No code in it is ever run."""
-        from mmm_lib.models.sources.files import load_sources
+        """Read saved source models. No code in them is ever run.
 
-        return load_sources(folder)
+        Parameters
+        ----------
+        folder : path, or "open"
+            A folder that `save` wrote. "open" gives the real models that ship with the package,
+            which are for non-commercial research, unless you saved your own under that name.
+        """
+        path = files.find_sources(folder)
+        with files.open_sources(path) as fields:
+            sources = SourceModel(**fields, folder=path)
+            outputs = sources.predict_aligned(np.zeros((1, sources.n_edges)))
+            outputs.reshape(len(sources.feature_names()))
+        return sources

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +14,8 @@ from mmm_lib.data.connectivity import count_parcels, normalize
 from mmm_lib.data.reading.limits import check_file, naming
 from mmm_lib.data.reading.tables import read_text
 from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
-from mmm_lib.models.sources.model import CohortModels, SourceModel
+from mmm_lib.models.sources.cohort_models import Ages, CohortModels
+from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.sources.released_pickles import (
     MAX_BYTES,
     as_array,
@@ -25,8 +27,18 @@ from mmm_lib.storage import PathLike, checksum
 
 RELEASE = "github.com/ThomasYeoLab/Meta_matching_models, release v2.0-rsfMRI"
 NETWORK_FILE, FIRST_RIDGE_FILE = "meta_matching_v2.0_model.pkl_torch", "UKBB_rr_models.sav"
+ASSET = "meta-matching.models.v2_0.rar"
 NAMES_FILE = "UKBB_phe_list.txt"
 LATER_TIERS = {"ABCD": 1, "GSP": 2, "HBN": 2, "eNKI": 2}
+# As Chen et al. (2023) give them. The ages are those of each study, not of the people used.
+PEOPLE = {
+    "UKBB": (36_834, Ages(40, None, 69)),
+    "ABCD": (5_985, Ages(9, None, 10)),
+    "GSP": (862, Ages(18, None, 35)),
+    "HBN": (930, Ages(5, None, 21)),
+    "eNKI": (896, Ages(6, None, 85)),
+}
+CREDIT = "These are the models released by Chen et al. (2024), under the MIT licence."
 PUBLISHED_MD5 = {
     NETWORK_FILE: "588ef6159617a6a9eda793ef3f812032",
     FIRST_RIDGE_FILE: "a1a07906bee1702a9b33e2afc0ff022d",
@@ -64,6 +76,11 @@ def import_released(
         inference code does.
     verify_checksums : bool
         Refuse files whose MD5 is not the published one.
+
+    Returns
+    -------
+    SourceModel
+        In the atlas ``schaefer419``, with 458 outputs.
     """
     if second_layer not in ("as_trained", "unnormalized"):
         raise ValueError(
@@ -91,6 +108,11 @@ def import_released(
             f"Expected every second layer in {models} to be trained alike; only some had "
             "normalised inputs. Take all files from one release."
         )
+    if verify_checksums:  # other files in this layout were trained on other people
+        cohorts = [
+            replace(c, n_people=PEOPLE[c.name][0], ages=PEOPLE[c.name][1], note=CREDIT)
+            for c in cohorts
+        ]
     return SourceModel(
         tuple(cohorts),
         parcels=atlas.paper_parcels() if count_parcels(n_edges) == atlas.N_PARCELS else None,
@@ -113,16 +135,16 @@ def _checked_folder(given: Path, verify_checksums: bool) -> Path:
     if lacking := [name for name in PUBLISHED_MD5 if not (folder / name).is_file()]:
         raise ValueError(
             f"Expected the {len(PUBLISHED_MD5)} released files in {folder}; it lacks "
-            f"{some(lacking, 3)}. Download and unpack the archive of {RELEASE}."
+            f"{some(lacking, 3)}. Download and unpack {ASSET}, from {RELEASE}."
         )
     for name, published in PUBLISHED_MD5.items():
         with naming(folder / name):
             check_file(folder / name, MAX_BYTES)
             if verify_checksums and (actual := checksum(folder / name, "md5")) != published:
                 raise ValueError(
-                    f"Expected the published MD5 {published}; got {actual}. Download it again, or "
-                    "for your own files in this layout give --skip-checksums "
-                    "(verify_checksums=False in Python)."
+                    f"Expected the published MD5 {published}; got {actual}. Download {ASSET} "
+                    "(the source archive holds only pointers), or for your own files in this "
+                    "layout give --skip-checksums (verify_checksums=False in Python)."
                 )
     return folder
 

@@ -12,14 +12,20 @@ import numpy as np
 
 from mmm_lib import __version__
 from mmm_lib.cache import StageCache
+from mmm_lib.data.atlas import Atlas
+from mmm_lib.data.atlas_mapping import map_cohort
 from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.digests import scan_digests
 from mmm_lib.data.fingerprint import fingerprint
-from mmm_lib.data.parcel_order import match_parcels
+from mmm_lib.data.parcel_order import check_atlas, located_atlas, match_parcels
 from mmm_lib.models.devices import resolve_device
 from mmm_lib.models.gram import mean_row
-from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
-from mmm_lib.models.sources.model import CohortModels, SourceModel
+from mmm_lib.models.network_weights import Linear, NetworkWeights
+from mmm_lib.models.sources.cohort_models import CohortModels
+from mmm_lib.models.sources.description import who_was_measured
+from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.sources.network_settings import NetworkSettings
+from mmm_lib.models.sources.pooled import fit_pooled
 from mmm_lib.models.sources.ridge import RidgeFit, fit_source_ridge
 from mmm_lib.models.splits import seed_of, validation_mask
 from mmm_lib.storage import PathLike
@@ -32,6 +38,10 @@ def train_sources(
     tiers: Sequence[Sequence[Cohort]],
     *,
     network: NetworkSettings | dict[str, Any] | None = PUBLISHED_NETWORK,
+    site: str | None = None,
+    atlas: PathLike | Atlas | None = None,
+    pooled: bool = True,
+    digests: bool = True,
     random_state: int | None = 0,
     device: str = "auto",
     cache: PathLike | None = None,
@@ -45,28 +55,79 @@ def train_sources(
         Every numeric column of a cohort's table is a source phenotype.
     network : NetworkSettings, dict or None
         The network of the first tier; by default the published one. None gives ridge only.
+    site : str, optional
+        The column that names each person's site, in the cohorts that have several. It is not a
+        phenotype. The pooled models then learn only what tells one site's people apart.
+    atlas : Atlas, or a name or path that `load_atlas` takes, optional
+        The atlas to train in; by default the first cohort's. Cohorts in another are mapped to it.
+    pooled : bool
+        Also train the ridges on log-FC and the geometry, which only `bayesian` reads.
+    digests : bool
+        Keep a digest of each scan, so that a study of the same scans is refused.
     random_state : int
     device : str
         "auto", "cpu" or a CUDA device.
     cache : path, optional
         A folder that keeps finished steps, so that a stopped run resumes.
-    """
-    if cache is None:
-        with tempfile.TemporaryDirectory() as folder:
-            return train_sources(
-                tiers, network=network, random_state=random_state, device=device, cache=folder
-            )
-    settings = None if network is None else NetworkSettings.model_validate(network)
-    cohorts = _checked_cohorts(tiers, settings is not None)
-    steps = [
-        _CohortTrainer(cohort, seed_of(random_state), resolve_device(device), StageCache(cache))
-        for _, cohort in cohorts
-    ]
 
+    Returns
+    -------
+    SourceModel
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> rng = np.random.default_rng(0)
+    >>> table = pd.DataFrame({"score": rng.normal(size=60), "site": ["north", "south"] * 30})
+    >>> cohort = Cohort("Noise", rng.uniform(-1, 1, (60, 45)), table)
+    >>> train_sources([[cohort]], network=None, site="site")
+    SourceModel(Noise: 10 parcels, 1 outputs)
+    """
+    settings = None if network is None else NetworkSettings.model_validate(network)
+    _check_tiers(tiers, with_network=settings is not None)
+    tier_of = [index for index, tier in enumerate(tiers) for _ in tier]
+    cohorts = _in_one_atlas([cohort for tier in tiers for cohort in tier], atlas)
+    sites = _site_columns(cohorts, site)
+    seed, device = seed_of(random_state), resolve_device(device)
+    with tempfile.TemporaryDirectory() as temporary:
+        stages = StageCache(temporary if cache is None else cache)
+        steps = [
+            _CohortTrainer(cohort, seed, device, stages, column)
+            for cohort, column in zip(cohorts, sites, strict=True)
+        ]
+        sources = _train_tiers(steps, tier_of, settings)
+        if pooled:
+            extra = fit_pooled(cohorts, site, scratch=stages.folder, device=device)
+            sources = replace(sources, pooled=extra)
+    models = sources.cohorts
+    if digests:
+        pairs = zip(models, cohorts, strict=True)
+        models = tuple(replace(model, digests=scan_digests(cohort.fc)) for model, cohort in pairs)
+
+    named = next((cohort.parcels for cohort in cohorts if cohort.parcels is not None), None)
+    sizes = [len(cohort) for cohort in cohorts]
+    mean_fc = np.average([mean_row(cohort.fc) for cohort in cohorts], axis=0, weights=sizes)
+    return replace(
+        sources,
+        cohorts=models,
+        parcels=None if named is None else tuple(named),
+        atlas=next(filter(None, map(located_atlas, cohorts)), None),
+        measure=cohorts[0].measure,
+        mean_fc=mean_fc.astype(np.float32),
+        simulated=any(cohort.simulated for cohort in cohorts),
+        notes={"mmm_lib": __version__, "seed": random_state, **sources.notes},
+    )
+
+
+def _train_tiers(
+    steps: Sequence["_CohortTrainer"], tier_of: Sequence[int], settings: NetworkSettings | None
+) -> SourceModel:
+    """The paper's models: a ridge for each phenotype, the network and the second layer."""
     models: list[CohortModels] = []
     validation_r: dict[str, float] = {}
-    notes: dict[str, Any] = {"mmm_lib": __version__, "seed": random_state, "alphas": {}}
-    for (tier, cohort), step in zip(cohorts, steps, strict=True):
+    notes: dict[str, Any] = {"alphas": {}}
+    for tier, step in zip(tier_of, steps, strict=True):
+        cohort = step.cohort
         fits = {"ridge": step.ridge()}
         if tier > 0:
             fits["second_layer"] = step.second_layer([m for m in models if m.tier < tier])
@@ -77,7 +138,10 @@ def train_sources(
             step.names,
             linears["ridge"],
             second_layer=linears.get("second_layer"),
-            n_people=len(np.unique(cohort.people)),
+            n_people=step.everyone.n_people,
+            n_sites=step.n_sites,
+            ages=step.everyone.ages,
+            measured=tuple(step.measured),
         )
         accuracy = {kind: fit.validation_r for kind, fit in fits.items()}
         if tier == 0 and settings is not None:
@@ -88,23 +152,10 @@ def train_sources(
             outputs = (f"{cohort.name}/{kind}/{name}" for name in step.names)
             validation_r |= zip(outputs, values.tolist(), strict=True)
         notes["alphas"] |= {f"{cohort.name}/{k}": fit.alpha.tolist() for k, fit in fits.items()}
-
-    named = next((cohort.parcels for _, cohort in cohorts if cohort.parcels is not None), None)
-    sizes = [len(cohort) for _, cohort in cohorts]
-    mean_fc = np.average([mean_row(cohort.fc) for _, cohort in cohorts], axis=0, weights=sizes)
-    return SourceModel(
-        tuple(models),
-        parcels=None if named is None else tuple(named),
-        mean_fc=mean_fc.astype(np.float32),
-        simulated=any(cohort.simulated for _, cohort in cohorts),
-        validation_r=validation_r,
-        notes=notes,
-    )
+    return SourceModel(tuple(models), validation_r=validation_r, notes=notes)
 
 
-def _checked_cohorts(
-    tiers: Sequence[Sequence[Cohort]], with_network: bool
-) -> list[tuple[int, Cohort]]:
+def _check_tiers(tiers: Sequence[Sequence[Cohort]], with_network: bool) -> None:
     nested = isinstance(tiers, Sequence) and all(isinstance(tier, Sequence) for tier in tiers)
     if not (
         nested and tiers and all(tiers) and all(isinstance(c, Cohort) for t in tiers for c in t)
@@ -118,22 +169,48 @@ def _checked_cohorts(
             f"Expected one cohort in the first tier, to train the network on; got {len(tiers[0])}. "
             "Move the others to the next tier, or pass network=None."
         )
-    cohorts = [(index, cohort) for index, tier in enumerate(tiers) for cohort in tier]
-    names = [cohort.name for _, cohort in cohorts]
+    names = [cohort.name for tier in tiers for cohort in tier]
     if len(set(names)) < len(names):
         raise ValueError(f"Expected each cohort to have its own name; got {names}. Rename one.")
-    reference = next((c for _, c in cohorts if c.parcels is not None), cohorts[0][1])
-    return [(t, c if c is reference else match_parcels(c, reference)) for t, c in cohorts]
+
+
+def _in_one_atlas(cohorts: list[Cohort], atlas: PathLike | Atlas | None) -> list[Cohort]:
+    for cohort in cohorts:
+        check_atlas(cohort)
+    if atlas is not None:
+        cohorts = [map_cohort(cohort, atlas) for cohort in cohorts]
+    named = [c for c in cohorts if located_atlas(c)] or [
+        c for c in cohorts if c.parcels is not None
+    ]
+    reference = (named or cohorts)[0]
+    return [c if c is reference else match_parcels(c, reference) for c in cohorts]
+
+
+def _site_columns(cohorts: Sequence[Cohort], site: str | None) -> list[str | None]:
+    """Each cohort's column of sites, as it spells the name; None where it has none."""
+    if site is None:
+        return [None] * len(cohorts)
+    spelled = [{str(name).casefold(): name for name in c.phenotypes} for c in cohorts]
+    columns = [names.get(site.casefold()) for names in spelled]
+    if not any(columns):
+        cohorts[0].column(site)  # raises, with the names that are near
+    return columns
 
 
 class _CohortTrainer:
     """The models of one cohort, which share an 80/20 split and its z-scores."""
 
-    def __init__(self, cohort: Cohort, seed: int, device: str, cache: StageCache) -> None:
+    def __init__(
+        self, cohort: Cohort, seed: int, device: str, cache: StageCache, site: str | None = None
+    ) -> None:
         self.cohort, self.seed, self.device, self.cache = cohort, seed, device, cache
         rng = np.random.default_rng([seed, zlib.crc32(cohort.name.encode())])
         self.validation = validation_mask(cohort.people, rng)
+        if site is not None:
+            cohort = cohort.select(columns=[name for name in cohort.phenotypes if name != site])
         scores = cohort.scores()
+        self.n_sites = None if site is None else self.cohort.phenotypes[site].nunique()
+        self.everyone, self.measured = who_was_measured(cohort, scores)
         self.names = tuple(map(str, scores))
         if not self.names or len(set(self.names)) < len(self.names):
             raise ValueError(
@@ -169,15 +246,7 @@ class _CohortTrainer:
         """The network, its validation r for each phenotype, and a record of its training."""
         key = [self.key, settings.model_dump(mode="json")]
         stored = self.cache.arrays("network", key, lambda scratch: self._train(settings, scratch))
-        hidden = tuple(
-            HiddenBlock(
-                Linear(stored[f"weight{i}"], stored[f"bias{i}"]),
-                stored[f"scale{i}"],
-                stored[f"shift{i}"],
-            )
-            for i in range(sum(name.startswith("scale") for name in stored))
-        )
-        weights = NetworkWeights(hidden, Linear(stored["weight"], stored["bias"]))
+        weights = NetworkWeights.from_arrays(stored)
         return weights, stored["validation_r"], json.loads(stored["record"].item())
 
     def _train(self, settings: NetworkSettings, scratch: Path) -> dict[str, Any]:
@@ -203,8 +272,5 @@ class _CohortTrainer:
             raise ValueError(f"{self.cohort.name}: {error}. Lower its learning_rate.") from error
         cod = [value for value in history if np.isfinite(value)]
         record = {"hyperparameters": chosen.model_dump(), "cod": cod, "trials": trials}
-        arrays: dict[str, Any] = {"record": json.dumps(record), **vars(weights.output)}
-        for i, block in enumerate(weights.hidden):
-            parts = {**vars(block.linear), "scale": block.scale, "shift": block.shift}
-            arrays |= {f"{name}{i}": values for name, values in parts.items()}
-        return arrays | {"validation_r": validation_r(weights, data)}
+        accuracy = validation_r(weights, data)
+        return {"record": json.dumps(record), "validation_r": accuracy, **weights.to_arrays()}

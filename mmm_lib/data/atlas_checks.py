@@ -1,0 +1,160 @@
+"""Testing on the data whether connectivity is in the atlas and parcel order that it should be."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from mmm_lib.data.atlas import N_CORTICAL, N_PARCELS, Atlas, layout_fit
+from mmm_lib.data.atlas_files import how_to_name_atlas, shipped_of_size
+from mmm_lib.data.connectivity import (
+    count_parcels,
+    normalize,
+    read_normalized,
+    to_matrix,
+    vectorize,
+)
+from mmm_lib.data.reading.options import option
+
+SAMPLED_PEOPLE = 48
+A_GROUP = 10  # people; fewer have too noisy a mean for the stricter tests
+MIN_SHARED_PATTERN = 0.15  # mean r between people's FC; about 0.3 in real data, and 0 in noise
+MIN_LAYOUT_FIT = 0.1  # one real scan gives 0.17 or more in its own order, and noise about 0
+MIN_FIT_OF_GROUP = 0.25  # real cohorts give 0.5 or more in their own atlas, and shuffled ones 0
+MIN_FIT_OF_FEW = 0.1  # one real scan gives 0.2 or more
+CLEARLY_BETTER = 0.05
+DECAY = 20.0  # mm
+TO_REORDER = (
+    "Read the data with --atlas-table (atlas_table= in read_cohort) and a table that maps the "
+    "orders, such as XCP-D's atlas-4S456Parcels_dseg.tsv."
+)
+
+
+class Sample(NamedTuple):
+    """The mean normalised FC of a few scans, spread over a cohort."""
+
+    rows: np.ndarray
+    mean: np.ndarray
+    shared: float  # the mean r between two people; 0 for one person
+
+    @staticmethod
+    def of(edges: np.ndarray) -> "Sample":
+        rows = np.linspace(0, len(edges) - 1, min(len(edges), SAMPLED_PEOPLE)).astype(int)
+        mean, n = read_normalized(edges, rows).mean(axis=0), len(rows)
+        return Sample(rows, mean, float(n * (mean @ mean) - 1) / (n - 1) if n > 1 else 0.0)
+
+    @property
+    def is_group(self) -> bool:
+        return len(self.rows) >= A_GROUP
+
+
+def schaefer_order(mean: np.ndarray, least: float) -> int | None:
+    """7 or 17, where mean FC clearly shows that order of Schaefer's 400."""
+    fits = layout_fit(to_matrix(mean))
+    best = max(fits, key=fits.__getitem__)
+    return best if fits[best] >= least and fits[best] - min(fits.values()) > 0.04 else None
+
+
+def anatomy(atlas: Atlas) -> np.ndarray:
+    """Edges that are high where any brain's are: near by, mirrored, or within a network."""
+    folded = atlas.centroids.copy()
+    folded[:, 0] = np.abs(folded[:, 0])
+    nearness = vectorize(np.exp(-cdist(folded, folded) / DECAY))
+    known = np.isfinite(nearness)
+    pattern = np.zeros(len(nearness))
+    pattern[known] = normalize(nearness[known])
+    if atlas.networks is not None:
+        networks = np.unique(atlas.networks, return_inverse=True)[1]
+        pattern[known] += normalize(vectorize(networks[:, None] == networks)[known]) / 2
+    return normalize(pattern)
+
+
+def check_anatomy(
+    sample: Sample,
+    atlas: Atlas,
+    *,
+    strict: bool = True,
+    refuse_noise: bool = False,
+    mappable: bool = True,
+) -> str:
+    """Refuse scans that fit another atlas or order better and, if `strict`, those that fit none.
+
+    Scans that share no pattern, as random numbers do not, pass unless `refuse_noise`. `mappable`
+    says whether naming another atlas is a remedy.
+    """
+    mean, pattern = normalize(sample.mean), anatomy(atlas)
+    fit = float(mean @ pattern)
+    chance = 4 / len(mean) ** 0.5
+    least = MIN_FIT_OF_GROUP if sample.is_group else MIN_FIT_OF_FEW
+    to_beat = max(fit + CLEARLY_BETTER, MIN_FIT_OF_FEW, chance)
+    expected = f"Expected connectivity in the parcels of {atlas.name}, in their order"
+    for rival in shipped_of_size(len(atlas)):
+        if (other := float(mean @ anatomy(rival))) > max(to_beat, least):
+            raise ValueError(
+                f"{expected}; {_what_the_data_are(rival)} (fit to the anatomy {other:.2f}, "
+                f"against {fit:.2f}). {_how_to_use(rival, mappable)}"
+            )
+    for candidate in (atlas, *shipped_of_size(len(atlas))):
+        check_triangle(mean, anatomy(candidate), f"with the anatomy of {candidate.name}", fit)
+    if len(atlas) == N_PARCELS:
+        moved = atlas.select(np.roll(np.arange(N_PARCELS), N_PARCELS - N_CORTICAL).tolist())
+        if mean @ anatomy(moved) > to_beat:
+            raise ValueError(
+                f"{expected}; the data start with the subcortex. Put the 400 cortical parcels "
+                "first, and subcortical structures after them."
+            )
+    if fit >= least:
+        return f"Connectivity fits the anatomy of {atlas.name} (r = {fit:.2f})."
+    like_brains = refuse_noise or sample.shared >= MIN_SHARED_PATTERN
+    if strict and like_brains and fit < least - chance / 2:
+        remedy = how_to_name_atlas(len(atlas)) if mappable else ""
+        raise ValueError(
+            f"{expected}; the data are unrelated to that anatomy (r = {fit:.2f}, where real scans "
+            f"give {least} or more), as if the parcels were shuffled or of another atlas. Put them "
+            f"in the atlas's order. {remedy}".strip()
+        )
+    return f"The parcel order could not be confirmed on the data (r = {fit:.2f} with the anatomy)."
+
+
+def _what_the_data_are(rival: Atlas) -> str:
+    if not rival.name.startswith("schaefer"):
+        return f"the data are in {rival.name}"
+    return f"the data are in {7 if rival.name.endswith('-7') else 17}-network order of Schaefer's"
+
+
+def _how_to_use(rival: Atlas, mappable: bool) -> str:
+    if mappable:
+        return f"Give {option('atlas', rival.name)}, and correct any parcel names in the files."
+    return TO_REORDER if rival.name.endswith("-7") else "Use one atlas and order throughout."
+
+
+def check_triangle(
+    mean: np.ndarray, pattern: np.ndarray, against: str, fit: float | None = None
+) -> None:
+    """Refuse edges that resemble `pattern` far more once they are read from the other triangle."""
+    n_parcels, unit, pattern = count_parcels(len(mean)), normalize(mean), normalize(pattern)
+    fit = float(unit @ pattern) if fit is None else fit
+    upper = np.triu_indices(n_parcels, 1)
+    # The edges may be the upper triangle read as the lower, or the lower read as the upper.
+    other = max(unit @ to_matrix(pattern)[upper], to_matrix(unit)[upper] @ pattern)
+    if other > max(fit, 0) + 0.15 + 3 / len(unit) ** 0.5:
+        raise ValueError(
+            f"The edges seem to come from the other triangle of the matrix (r = {fit:.2f} as "
+            f"given, against {other:.2f} {against}). Read them with "
+            f"{option('edge_order', 'upper')}, or without it if you gave it."
+        )
+
+
+def check_mean(sample: Sample, recorded: np.ndarray) -> str:
+    """Refuse scans whose mean is unrelated to the `recorded` mean of a model's own people."""
+    r = float(normalize(sample.mean) @ normalize(recorded))
+    # What this many of the sources' own people would give; a few scans or edges are noisy.
+    shared = min(float(recorded @ recorded), 1.0)
+    expected = (shared / (shared + (1 - shared) / len(sample.rows))) ** 0.5
+    limit = expected * (0.4 if sample.is_group else 0.15) - 2 / len(recorded) ** 0.5
+    if r < limit:
+        raise ValueError(
+            f"Expected mean connectivity like the sources' (r of {limit:.2f} or more); it is "
+            f"unrelated to theirs (r = {r:.2f}). Use their atlas, in their parcel order."
+        )
+    return f"Mean connectivity agrees with the sources' (r = {r:.2f})."

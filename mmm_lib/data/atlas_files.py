@@ -1,0 +1,288 @@
+"""Finding an atlas: by its name, in a user's volume or table, or from the data's own labels."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mmm_lib.data.account import some
+from mmm_lib.data.atlas import Atlas, only_numbered
+from mmm_lib.data.reading.limits import MAX_SCAN_BYTES, check_file, check_size, decoding, naming
+from mmm_lib.data.reading.options import ReadOptions, option
+from mmm_lib.data.reading.tables import read_table
+from mmm_lib.data.scores import plain
+from mmm_lib.storage import PathLike
+
+TABLES = Path(__file__).with_name("atlases")
+AXES = ["x", "y", "z"]
+MNI_BOX = np.array([[-85, -120, -85], [85, 85, 95]])  # mm, with a margin round the brain
+LEAST_SPAN = 70  # mm, front to back: a brain is 170 long, and 57 voxels of 3 mm
+MIDLINE = 2  # mm
+ONE_SIDED = 0.5  # the share of a parcel's voxels on one side, minus the share on the other
+MAX_PARCELS = 5000
+NAME_COLUMNS = ("name", "label", "roiname", "labelname", "region", "parcel", "roi")
+NETWORK_COLUMNS = ("network", "networklabel", "community")
+
+
+class Shipped(NamedTuple):
+    tables: tuple[str, ...]
+    credit: str
+    in_file_names: str  # a pattern, for names in lower case without punctuation
+
+
+def _schaefer(size: int, order: int) -> Shipped:
+    in_file_names = (
+        rf"schaefer(2018)?(desc)?{size}(p|parcels)?{order}net|schaefer{size // 100}{order}(?!\d)"
+    )
+    return Shipped((f"schaefer{size}-{order}",), "Schaefer et al., 2018", in_file_names)
+
+
+_PAPER = "Schaefer et al., 2018; Fischl et al., 2002"
+_BY_OVERLAP = "networks assigned by overlap with Schaefer et al., 2018"
+SHIPPED = {
+    **{f"schaefer{n}-{order}": _schaefer(n, order) for n in (100, 200, 400) for order in (7, 17)},
+    "schaefer419": Shipped(("schaefer400-17", "subcortex19"), _PAPER, ""),
+    "schaefer419-7": Shipped(("schaefer400-7", "subcortex19"), _PAPER, ""),
+    **{
+        f"4s{n + 56}": Shipped((f"schaefer{n}-7", "4s56"), "Schaefer et al., 2018", f"4s{n + 56}")
+        for n in (100, 200, 400)
+    },
+    "glasser360": Shipped(("glasser360",), "Glasser et al., 2016", "(atlas|seg)glasser"),
+    "gordon333": Shipped(("gordon333",), "Gordon et al., 2016", "(atlas|seg)gordon"),
+    "power264": Shipped(("power264",), "Power et al., 2011", "(atlas|seg)power"),
+    "aal116": Shipped(
+        ("aal116",), f"Tzourio-Mazoyer et al., 2002; {_BY_OVERLAP}", "(atlas|seg|rois)aal"
+    ),
+    "cc200": Shipped(("cc200",), f"Craddock et al., 2012; {_BY_OVERLAP}", "(atlas|seg|rois)cc200"),
+    "cc400": Shipped(("cc400",), f"Craddock et al., 2012; {_BY_OVERLAP}", "(atlas|seg|rois)cc400"),
+}
+
+
+def load_atlas(atlas: PathLike | Atlas) -> Atlas:
+    """An atlas that ships with the package, or your own.
+
+    Parameters
+    ----------
+    atlas : str, path or Atlas
+        A name, such as ``schaefer200-17``, ``4s456``, ``glasser360`` or ``aal116``. Or a NIfTI
+        volume in MNI space, whose labels in ascending order are the parcels. Or a table with a row
+        a parcel, columns ``x``, ``y`` and ``z`` in MNI millimetres and, if you have them, ``name``
+        and ``network``.
+
+    Returns
+    -------
+    Atlas
+
+    Examples
+    --------
+    >>> load_atlas("schaefer200-17")
+    Atlas('schaefer200-17': 200 parcels)
+    """
+    if isinstance(atlas, Atlas):
+        return atlas
+    if name := shipped_name(atlas):
+        return _shipped(name)
+    path = Path(str(atlas)).expanduser()
+    if not path.is_file():
+        near = difflib.get_close_matches(str(atlas).casefold(), SHIPPED, n=2)
+        raise ValueError(
+            f"Expected a label volume, a table of coordinates or the name of an atlas; got "
+            f"{str(atlas)!r}. Give a file that exists, or {' or '.join(near or SHIPPED)}."
+        )
+    if path.name.lower().endswith((".nii", ".nii.gz")):
+        centroids = volume_centroids(path)
+        table = centroids.assign(name=[f"Parcel_{label}" for label in centroids.index])
+    else:
+        table = _coordinate_table(path)
+    with naming(path):
+        _check_space(table[AXES].dropna().to_numpy())
+    return _as_atlas(path.name, table)
+
+
+def shipped_name(atlas: PathLike) -> str | None:
+    """The shipped atlas that this text names, whatever its letter case and punctuation."""
+    return next((name for name in SHIPPED if plain(name) == plain(str(atlas))), None)
+
+
+def shipped_of_size(n_parcels: int) -> list[Atlas]:
+    return [atlas for atlas in map(_shipped, SHIPPED) if len(atlas) == n_parcels]
+
+
+@cache
+def _table(name: str) -> pd.DataFrame:
+    return pd.read_csv(TABLES / f"{name}.tsv", sep="\t", keep_default_na=False)
+
+
+@cache
+def _shipped(name: str) -> Atlas:
+    atlas = _as_atlas(name, pd.concat(map(_table, SHIPPED[name].tables), ignore_index=True))
+    atlas.centroids.flags.writeable = False  # every caller shares it
+    return replace(atlas, credit=SHIPPED[name].credit)
+
+
+def _as_atlas(name: str, table: pd.DataFrame) -> Atlas:
+    return Atlas(
+        name,
+        tuple(table["name"]),
+        table[AXES].to_numpy(dtype=float, copy=True),
+        tuple(table["hemisphere"]),
+        networks=tuple(table["network"]) if "network" in table else None,
+        aliases=tuple(table["alias"].fillna(table["name"])) if "alias" in table else None,
+    )
+
+
+def _hemispheres(rightward: pd.Series, least: float) -> np.ndarray:
+    return np.select([rightward <= -least, rightward >= least], ["L", "R"], "M")
+
+
+def volume_centroids(path: Path) -> pd.DataFrame:
+    """Columns x, y, z and hemisphere, with a row for each label above 0, ascending."""
+    import nibabel
+
+    with naming(path):
+        check_file(path, MAX_SCAN_BYTES)
+        with decoding("a NIfTI label volume"):
+            image = nibabel.Nifti1Image.from_image(nibabel.load(path))
+        check_size(np.prod(image.shape, dtype=float) * 4, MAX_SCAN_BYTES)
+        with decoding("a NIfTI label volume"):
+            volume = np.nan_to_num(np.squeeze(image.get_fdata(dtype=np.float32)))
+        if volume.ndim != 3 or not np.allclose(volume, volume.round(), atol=0.01):
+            raise ValueError(
+                f"Expected one volume of whole-number labels; got shape {volume.shape}, with "
+                f"{len(np.unique(volume))} values. Give a label volume, resampled by nearest "
+                "neighbour if at all, or a table with columns x, y and z."
+            )
+    voxels = np.argwhere(volume > 0.5)
+    places = pd.DataFrame(nibabel.affines.apply_affine(image.affine, voxels), columns=AXES)
+    places["hemisphere"] = np.sign(places["x"])
+    means = places.groupby(volume[*voxels.T].round().astype(int)).mean()
+    return means.assign(hemisphere=_hemispheres(means["hemisphere"], ONE_SIDED))
+
+
+def _coordinate_table(path: Path) -> pd.DataFrame:
+    cells = read_table(path, ReadOptions()).rename(columns=_column_key)
+    cells = cells.loc[:, ~cells.columns.duplicated()]
+    if {"r", "a", "s"} <= {*cells} and not {*AXES} & {*cells}:  # as Schaefer's are published
+        cells = cells.rename(columns={"r": "x", "a": "y", "s": "z"})
+    with naming(path):
+        if not {*AXES} <= {*cells}:
+            raise ValueError(
+                f"Expected columns x, y and z in MNI millimetres; the table has {some(cells)}. Add "
+                f"them, or for a table of names alone give {option('atlas_table', str(path))}."
+            )
+        labels = [cells[name] for name in NAME_COLUMNS if name in cells]
+        if labels:
+            cells = cells[labels[0].map(plain) != "background"]
+        table = pd.DataFrame({axis: _millimetres(cells[axis]) for axis in AXES})
+    names = [c for c in NAME_COLUMNS if c in cells and not cells[c].str.isdigit().all()]
+    if names and cells[names[0]].is_unique:
+        table["name"] = cells[names[0]]
+    else:
+        table["name"] = [f"Parcel_{row + 1}" for row in range(len(table))]
+    if network := next((name for name in NETWORK_COLUMNS if name in cells), None):
+        table["network"] = cells[network].replace(["", "n/a"], "Other")
+    return table.assign(hemisphere=_hemispheres(table["x"], MIDLINE))
+
+
+def _column_key(name: str) -> str:
+    """``MNI_X``, ``x (mm)`` and ``centroid.x`` are all ``x``."""
+    key = plain(name)
+    axis = re.sub("mni|mm|centroid|coord(inate)?|cog", "", key)
+    return axis if axis in AXES else key
+
+
+def _millimetres(cells: pd.Series) -> pd.Series:
+    text = cells.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    values = pd.to_numeric(text, errors="coerce")
+    unread = cells[values.isna() & ~cells.str.casefold().isin(["", "n/a", "na", "nan"])]
+    if len(unread):
+        raise ValueError(
+            f"Expected numbers in column {cells.name}; line {unread.index[0]} has "
+            f"{unread.iloc[0]!r}. Correct it, or empty it to leave that parcel out of mapping."
+        )
+    return values
+
+
+def _check_space(centroids: np.ndarray) -> None:
+    if not 2 <= len(centroids) <= MAX_PARCELS:
+        raise ValueError(
+            f"Expected 2 to {MAX_PARCELS:,} parcels with coordinates; got {len(centroids):,}. "
+            "Give the atlas that made the data."
+        )
+    low, high = centroids.min(axis=0), centroids.max(axis=0)
+    inside = (low >= MNI_BOX[0]).all() and (high <= MNI_BOX[1]).all()
+    if inside and low.min() < 0 and high[1] - low[1] >= LEAST_SPAN:
+        return
+    spans = ", ".join(f"{a} {b:.0f} to {c:.0f}" for a, b, c in zip(AXES, low, high, strict=True))
+    likely = "voxel indices" if low.min() >= 0 else "another space, or a small part of the brain"
+    raise ValueError(
+        "Expected a whole brain in MNI millimetres (about x -70 to 70, y -105 to 70, z -50 to 80); "
+        f"got {spans}, which looks like {likely}. Give the label volume in MNI space, or convert "
+        "the coordinates with nibabel.affines.apply_affine(volume.affine, voxels)."
+    )
+
+
+@lru_cache(maxsize=32)
+def atlas_of_names(parcels: tuple[str, ...]) -> Atlas | None:
+    """The shipped atlas that has exactly these parcels, in their order; or None."""
+    if only_numbered(parcels):
+        return None
+    matches = [(a, found) for a in shipped_of_size(len(parcels)) if (found := a.find(parcels))]
+    if not matches:
+        return None
+    atlas, found = max(matches, key=lambda match: np.sum(np.diff(match[1]) == 1))
+    return atlas.select(found)
+
+
+def atlas_in_file_names(files: Iterable[PathLike], n_parcels: int) -> str | None:
+    """The shipped atlas of this size that every file's name gives, as in ``seg-Glasser``."""
+    names = [plain(Path(file).name) for file in files]
+    for atlas in shipped_of_size(n_parcels):
+        pattern = SHIPPED[atlas.name].in_file_names
+        if names and pattern and all(re.search(pattern, name) for name in names):
+            return atlas.name
+    return None
+
+
+def atlas_of_data(
+    declared: PathLike | Atlas, n_parcels: int, parcels: Sequence[str] | None = None
+) -> Atlas:
+    """The declared atlas in the order of the data's parcel names, or an error if it cannot be."""
+    atlas = load_atlas(declared)
+    named = None if parcels is None else atlas_of_names(tuple(parcels))
+    if named is not None and not atlas.located.any():
+        return replace(named, networks=atlas.networks or named.networks)
+    found = None if parcels is None or only_numbered(parcels) else atlas.find(parcels)
+    matched = None if found is None else atlas.select(found)
+    # Places are compared, since Schaefer's atlases of different sizes share names.
+    if named and atlas.name in SHIPPED and not (matched and matched.same_places(named)):
+        raise ValueError(
+            f"Expected the parcels of {atlas.name}; the data's parcel names are those of "
+            f"{named.name}. Give {option('atlas', named.name)}."
+        )
+    if matched is not None:
+        return matched
+    if n_parcels == len(atlas):
+        return atlas
+    if n_parcels == atlas.located.sum():  # the cortex of a 4S atlas
+        return atlas.select(np.flatnonzero(atlas.located).tolist())
+    raise ValueError(
+        f"Expected data of {len(atlas)} parcels for the atlas {atlas.name}; they have "
+        f"{n_parcels}. {how_to_name_atlas(n_parcels)}"
+    )
+
+
+def how_to_name_atlas(n_parcels: int) -> str:
+    """A remedy for data of this size whose atlas is unknown, or was given wrongly."""
+    own = "your atlas's label volume or table of MNI coordinates"
+    names = [atlas.name for atlas in shipped_of_size(n_parcels)]
+    if not names:
+        return f"Give {option('atlas')} {own}, with {n_parcels} parcels."
+    choices = " or ".join(option("atlas", name) for name in names)
+    return f"Name the atlas that made the data: {choices}, or {own}."
