@@ -53,11 +53,11 @@ class Features:
         return self.shared(view) if self._rows is None else self.shared(view)[self._rows]
 
     def kernel(self, view: View, rows: np.ndarray | None = None) -> np.ndarray:
-        """The correlations between scans in a view: of `rows`, by default all, with each scan."""
+        """The correlations between scans in a view; or of a sample's `rows` with each scan."""
         kernel = self.shared(Kernel(view))
-        if rows is not None:
-            kernel = kernel[rows]
-        return kernel if self._rows is None else kernel[:, self._rows]
+        if self._rows is None:
+            return kernel if rows is None else kernel[rows]
+        return kernel[np.ix_(self._rows if rows is None else rows, self._rows)]
 
     def weights(self, view: View, rows: np.ndarray, dual: np.ndarray) -> np.ndarray:
         """Weights on the normalised view that predict as ``dual @ kernel(view, rows)`` does."""

@@ -43,7 +43,8 @@ class MetaMatching(RegressorMixin, BaseEstimator):
     connectivity : bool or "auto"
         Whether the rows of a bare array are FC, which has a log-FC, or other measures, such as
         cortical thickness. By default they are FC if they form correlation matrices, as r or as
-        Fisher z. A Cohort, square matrices and whatever sources read are always FC.
+        Fisher z, with some negative value. A Cohort, square matrices and whatever sources read
+        are always FC.
 
     Attributes
     ----------
@@ -154,7 +155,7 @@ class MetaMatching(RegressorMixin, BaseEstimator):
 def _forms_correlation_matrices(rows: np.ndarray) -> bool:
     """A length that a triangle can have proves nothing: 300 thickness values have one too."""
     rows = np.nan_to_num(rows.astype(float))
-    if not np.sqrt(1 + 8 * rows.shape[1]).is_integer() or np.median(abs(rows)) >= 1:
+    if not np.sqrt(1 + 8 * rows.shape[1]).is_integer() or rows.min() >= 0:
         return False
     least = np.linalg.eigvalsh(to_matrix([rows, np.tanh(rows)]))[..., 0]
     return bool(np.median(least, axis=1).max() > LEAST_EIGENVALUE)
