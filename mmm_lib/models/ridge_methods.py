@@ -15,6 +15,7 @@ from mmm_lib.models.ridge_solver import (
     KernelFit,
     Scoring,
     solve_kernel_ridge,
+    solve_ridge,
 )
 from mmm_lib.models.sources.model import SourceModel
 
@@ -37,19 +38,22 @@ class KernelRidge(Method):
         return [Kernel(self.view)]
 
     def fit(self, features: Features, samples: Sequence[Sample]) -> Iterator["RidgeFit"]:
-        kernel = features.kernel(self.view)
         for sample in samples:
             z, mean, spread = sample.z_scores()
-            fit = solve_kernel_ridge(
-                kernel[np.ix_(sample.rows, sample.rows)],
-                z,
-                self.alphas,
-                sample.folds(),
-                fit_intercept=self.fit_intercept,
-                scoring=self.scoring,
-            )
+            fit = self.solve(features, sample, z)
             in_units = replace(fit, dual=fit.dual * spread, intercept=fit.intercept * spread + mean)
             yield RidgeFit(self, sample.rows, in_units)
+
+    def solve(self, features: Features, sample: Sample, z: np.ndarray) -> KernelFit:
+        kernel = features.kernel(self.view)[np.ix_(sample.rows, sample.rows)]
+        return solve_kernel_ridge(
+            kernel,
+            z,
+            self.alphas,
+            sample.folds(),
+            fit_intercept=self.fit_intercept,
+            scoring=self.scoring,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +70,16 @@ class Stacker(KernelRidge):
     @property
     def source_view(self) -> View:
         return SourceOutputs(self.outputs)
+
+    def views(self, sources: SourceModel | None) -> list[View]:
+        return [self.view, Kernel(self.view)]
+
+    def solve(self, features: Features, sample: Sample, z: np.ndarray) -> KernelFit:
+        outputs = features.values(self.view)
+        if self.fit_intercept or outputs.shape[1] > len(z) / 4:
+            return super().solve(features, sample, z)
+        rows, folds = outputs[sample.rows], sample.folds()
+        return solve_ridge(rows, z, self.alphas, folds, scoring=self.scoring)
 
     def check(self, sources: SourceModel | None) -> None:
         super().check(sources)

@@ -1,17 +1,18 @@
-"""Exact kernel ridge for many phenotypes and lambdas, from one decomposition of the kernel.
+"""Exact kernel ridge for many phenotypes and lambdas, with no refit for any fold.
 
 With ``H = (kernel + lambda I)^-1``, the dual coefficients are ``H y``, and the residuals that a
-model fitted without fold ``f`` leaves on that fold are ``inv(H[f, f]) @ (H y)[f]``. So neither a
-lambda nor a fold needs a refit.
+model fitted without fold ``f`` leaves on that fold are ``inv(H[f, f]) @ (H y)[f]``. A few large
+lambdas get their `H` from a Cholesky factor each, and a wide grid from one eigendecomposition.
+With fewer features than people, ridge on the features themselves is quicker than either.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import helmert
+from scipy.linalg import blas, lapack, qr
 
 # The grids of the authors' replication code.
 WIDE_GRID = (
@@ -20,6 +21,12 @@ WIDE_GRID = (
 )
 STACKER_GRID = (5.0, 10.0, 15.0, 20.0)
 
+MAX_FACTORS = 6  # beyond so many Cholesky factors, one eigendecomposition costs less
+MAX_CONDITION = 1e6
+MANY_COLUMNS = 100
+
+# Squared errors of shape (n_folds, n_alphas, n_phenotypes), and the duals of chosen lambdas.
+Search = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 Scoring = Literal["r2", "squared_error"]
 
 
@@ -63,36 +70,161 @@ def solve_kernel_ridge(
         are all equal scores an R-squared of 0. Where every fold is so, squared error decides.
     """
     alphas = np.asarray(alphas, dtype=float)
-    if fit_intercept:
-        contrasts = helmert(len(kernel))  # an orthonormal basis of what an intercept cannot fit
-        eigenvalues, vectors = np.linalg.eigh(contrasts @ kernel @ contrasts.T)
-        vectors = contrasts.T @ vectors
+    well_posed = np.trace(kernel) < MAX_CONDITION * alphas.min()
+    if len(alphas) <= MAX_FACTORS and well_posed and not fit_intercept:
+        search = _by_cholesky(kernel, phenotypes, alphas, folds)
     else:
-        eigenvalues, vectors = np.linalg.eigh(kernel)
-    inverse = 1 / (np.maximum(eigenvalues, 0) + alphas[:, None])
-    rotated = vectors.T @ phenotypes
-
-    errors = np.zeros((len(alphas), phenotypes.shape[1]))
-    r_squared = np.zeros_like(errors)
-    varies = np.zeros(phenotypes.shape[1], dtype=bool)
-    for fold in folds:
-        rows = (vectors[fold] * inverse[:, None, :]).reshape(-1, len(eigenvalues))
-        blocks = (rows @ vectors[fold].T).reshape(len(alphas), len(fold), -1)
-        duals = (rows @ rotated).reshape(len(alphas), len(fold), -1)
-        residuals = np.linalg.inv(blocks) @ duals
-        error = np.einsum("aft,aft->at", residuals, residuals)
-        errors += error
-        if scoring == "r2":
-            held_out = phenotypes[fold]
-            usable = (held_out != held_out[0]).any(axis=0)
-            total = np.square(held_out - held_out.mean(axis=0)).sum(axis=0)
-            r_squared += usable * (1 - error / np.where(usable, total, 1))
-            varies |= usable
-
-    scores = np.where(varies, r_squared / len(folds), -errors / sum(map(len, folds)))
-    best = scores.argmax(axis=0)
-    dual = vectors @ (inverse[best].T * rotated)
-    intercept = np.zeros(phenotypes.shape[1])
+        interpolate = scoring == "squared_error" and phenotypes.shape[1] >= MANY_COLUMNS
+        search = _by_eigenvectors(kernel, phenotypes, alphas, folds, fit_intercept, interpolate)
+    fit = _choose(search, phenotypes, alphas, folds, scoring)
     if fit_intercept:
-        intercept = phenotypes.mean(axis=0) - kernel.mean(axis=0) @ dual
-    return KernelFit(dual, intercept, alphas[best], scores)
+        fit.intercept[:] = phenotypes.mean(axis=0) - kernel.mean(axis=0) @ fit.dual
+    return fit
+
+
+def solve_ridge(
+    features: np.ndarray,
+    phenotypes: np.ndarray,
+    alphas: ArrayLike,
+    folds: Sequence[np.ndarray],
+    *,
+    scoring: Scoring = "r2",
+) -> KernelFit:
+    """`solve_kernel_ridge` of ``features @ features.T``, for few features and large lambdas."""
+    alphas = np.asarray(alphas, dtype=float)
+    penalised = features.T @ features + alphas[:, None, None] * np.eye(features.shape[1])
+    moments = features.T @ phenotypes
+    errors = []
+    for fold in folds:
+        x, y = features[fold], phenotypes[fold]
+        residuals = y - np.linalg.solve(penalised - x.T @ x, x.T[None]).mT @ (moments - x.T @ y)
+        errors.append(_sum_of_squares(residuals))
+
+    def dual(best: np.ndarray) -> np.ndarray:
+        weights = _chosen(np.linalg.solve(penalised, moments[None]), best)
+        return (phenotypes - features @ weights) / alphas[best]
+
+    return _choose((np.array(errors), dual), phenotypes, alphas, folds, scoring)
+
+
+def _choose(
+    search: Search,
+    phenotypes: np.ndarray,
+    alphas: np.ndarray,
+    folds: Sequence[np.ndarray],
+    scoring: Scoring,
+) -> KernelFit:
+    errors, dual = search
+    sizes = np.array([len(fold) for fold in folds])
+    scores = -errors.sum(axis=0) / sizes.sum()
+    if scoring == "r2":
+        starts, held_out = sizes.cumsum() - sizes, phenotypes[np.concatenate(folds)]
+        held_out -= np.repeat(held_out[starts], sizes, axis=0)  # exact zeros for a constant fold
+        totals = np.add.reduceat(held_out**2, starts)
+        totals -= np.add.reduceat(held_out, starts) ** 2 / sizes[:, None]
+        varies = totals[:, None] > 0
+        r_squared = np.where(varies, 1 - errors / np.where(varies, totals[:, None], 1), 0)
+        scores = np.where(varies.any(axis=0), r_squared.sum(axis=0) / len(folds), scores)
+    best = scores.argmax(axis=0)
+    return KernelFit(dual(best), np.zeros(len(best)), alphas[best], scores)
+
+
+def _sum_of_squares(residuals: np.ndarray) -> np.ndarray:
+    return np.einsum("...ft,...ft->...t", residuals, residuals)
+
+
+def _chosen(by_alpha: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """From shape (n_alphas, n_rows, n_phenotypes), each phenotype's column at its own lambda."""
+    return by_alpha[best, :, np.arange(len(best))].T
+
+
+def _by_cholesky(
+    kernel: np.ndarray, phenotypes: np.ndarray, alphas: np.ndarray, folds: Sequence[np.ndarray]
+) -> Search:
+    # With kernel + lambda I = L L', H is R' R for R = inv(L). H itself is never formed.
+    roots = np.empty((len(alphas), *kernel.shape))  # each R', as LAPACK's order is Fortran's
+    duals = np.empty((len(alphas), *phenotypes.shape))
+    for alpha, root, dual in zip(alphas, roots, duals, strict=True):
+        root[:] = kernel
+        root.ravel()[:: len(kernel) + 1] += alpha
+        lower, _ = lapack.dpotrf(root.T, lower=True, overwrite_a=True)
+        _invert_lower(lower)
+        half = blas.dtrmm(1, lower, phenotypes.T, side=1, lower=True, trans_a=True)
+        dual[:] = blas.dtrmm(1, lower, half, side=1, lower=True, overwrite_b=True).T
+    errors = []
+    for fold in folds:
+        rows = roots[:, fold]
+        errors.append(_sum_of_squares(_solve_each(rows @ rows.mT, duals[:, fold])))
+    return np.array(errors), lambda best: _chosen(duals, best)
+
+
+def _invert_lower(lower: np.ndarray) -> None:
+    """In place, and by halves, since LAPACK's own routine is slow beyond small blocks."""
+    if len(lower) <= 64:
+        lower[:] = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+        return
+    half = len(lower) // 2
+    first, second, corner = lower[:half, :half], lower[half:, half:], lower[half:, :half]
+    _invert_lower(first)
+    _invert_lower(second)
+    scaled = blas.dtrmm(-1, first, corner, side=1, lower=True)
+    corner[:] = blas.dtrmm(1, second, scaled, lower=True, overwrite_b=True)
+
+
+def _solve_each(blocks: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """`np.linalg.solve`, which is slow for many right-hand sides."""
+    return np.linalg.inv(blocks) @ sides
+
+
+def _by_eigenvectors(
+    kernel: np.ndarray,
+    phenotypes: np.ndarray,
+    alphas: np.ndarray,
+    folds: Sequence[np.ndarray],
+    fit_intercept: bool,
+    interpolate: bool,
+) -> Search:
+    eigenvalues, vectors = centred_eigh(kernel) if fit_intercept else np.linalg.eigh(kernel)
+    eigenvalues = np.maximum(eigenvalues, 0)
+    inverse = 1 / (eigenvalues + alphas[:, None])
+    rotated = vectors.T @ phenotypes
+    needed, mixtures = np.arange(len(alphas)), np.eye(len(alphas))
+    precision: type = np.float64
+    if interpolate:
+        needed, mixtures = _spanning_alphas(eigenvalues, alphas)
+        if (inverse.max(axis=1) / inverse.min(axis=1)).max() < 1e4:
+            precision = np.float32
+    scales, columns = inverse[needed, None].astype(precision), rotated.astype(precision)
+    errors = []
+    for fold in folds:
+        held = vectors[fold].astype(precision)
+        rows = (held * scales).reshape(-1, len(eigenvalues))
+        blocks = (rows @ held.T).reshape(len(needed), len(fold), -1)
+        duals = (rows @ columns).reshape(len(needed), len(fold), -1)
+        errors.append(_sum_of_squares(_solve_each(blocks, duals)))
+    return mixtures @ np.array(errors), lambda best: vectors @ (inverse[best].T * rotated)
+
+
+def centred_eigh(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ``n - 1`` eigenvalues and vectors of a kernel within what an intercept cannot fit."""
+    means = kernel.mean(axis=0)
+    centred = kernel - means - means[:, None] + means.mean()
+    # This sends the constant vector to the foot of the spectrum, well apart from the others.
+    eigenvalues, vectors = np.linalg.eigh(centred - (1 + np.trace(centred)) / len(kernel))
+    return eigenvalues[1:], vectors[:, 1:]
+
+
+def _spanning_alphas(eigenvalues: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some of the lambdas, and the mixtures of their errors that give all errors to about 1e-5.
+
+    As a function of lambda, a squared error is a sum of products of the smooth curves
+    ``eigenvalue / (eigenvalue + lambda)``, so about half of the wide grid says nothing new.
+    """
+    ends = np.maximum([eigenvalues.min(), eigenvalues.max()], alphas.min())
+    poles = np.geomspace(*ends, num=40)[:, None]
+    shrinkage = poles / (poles + alphas)
+    curves = np.vstack([np.ones(len(alphas)), shrinkage, shrinkage**2])
+    triangle, order = qr(curves, mode="r", pivoting=True)
+    sizes = np.abs(np.diag(triangle))
+    needed = order[: np.sum(sizes > 1e-5 * sizes[0])]
+    return needed, np.linalg.lstsq(curves[:, needed], curves)[0].T
