@@ -115,6 +115,7 @@ class Protocol:
         table["phenotype"] = self.phenotypes.columns[table["phenotype"]].astype(str)
         table.insert(0, "target", self.name)
         table.insert(2, "k", k)
+        table.attrs["labels"] = {method.name: method.label or method.name for method in chosen}
         return table
 
 

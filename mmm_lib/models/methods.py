@@ -13,7 +13,7 @@ from mmm_lib.models.gram import CentredRows
 from mmm_lib.models.log_fc import log_fc
 from mmm_lib.models.method import MIN_PEOPLE as MIN_PEOPLE
 from mmm_lib.models.method import Method, Sample
-from mmm_lib.models.network_methods import Basic, Transfer
+from mmm_lib.models.network_methods import Basic, Finetune, Transfer
 from mmm_lib.models.network_weights import HiddenBlock
 from mmm_lib.models.ridge_methods import KernelRidge, Stacker
 from mmm_lib.models.ridge_solver import STACKER_GRID, WIDE_GRID, KernelFit, solve_kernel_ridge
@@ -32,6 +32,7 @@ METHODS: dict[str, Method] = {
             baseline="krr",
         ),
         Basic("basic", "Basic", "basic meta-matching (He et al. 2022)", baseline="krr"),
+        Finetune("finetune", "Finetune", "meta-matching finetune (He et al. 2022)", baseline="krr"),
         Stacker(
             "stacking",
             "Stacking",

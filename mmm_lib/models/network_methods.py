@@ -13,7 +13,7 @@ from mmm_lib.models.devices import one_torch_thread, resolve_device
 from mmm_lib.models.features import Features, SourceOutputs, View, frozen_activations
 from mmm_lib.models.linear_model import NO_WEIGHTS, LinearModel
 from mmm_lib.models.method import Fit, Method, Sample
-from mmm_lib.models.network_weights import NetworkWeights
+from mmm_lib.models.network_weights import Linear, NetworkWeights
 from mmm_lib.models.sources.model import SourceModel
 
 if TYPE_CHECKING:
@@ -121,6 +121,24 @@ class Transfer(Method):
             for s in samples
         ]
         return fine_tune(block, problems, device)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finetune(Transfer):
+    """Start from the output that `Basic` chooses, and tune the last two layers."""
+
+    def tune(
+        self, layers: NetworkWeights, inputs: np.ndarray, samples: Sequence[Sample], device: str
+    ) -> list["TunedLayers"]:
+        from mmm_lib.models.transfer import FINETUNE, Problem, fine_tune
+
+        problems = []
+        for sample in samples:
+            x, z = inputs[sample.rows], sample.z_scores()[0]
+            choice = best_outputs(layers(x), z)
+            start = Linear(layers.output.weight @ choice, layers.output.bias @ choice)
+            problems.append(Problem.continuing(start, x, z, sample.together, _rng(sample)))
+        return fine_tune(layers.hidden[0], problems, device, FINETUNE)
 
 
 def _rng(sample: Sample) -> np.random.Generator:

@@ -220,8 +220,8 @@ def _spanning_alphas(eigenvalues: np.ndarray, alphas: np.ndarray) -> tuple[np.nd
     As a function of lambda, a squared error is a sum of products of the smooth curves
     ``eigenvalue / (eigenvalue + lambda)``, so about half of the wide grid says nothing new.
     """
-    ends = np.maximum([eigenvalues.min(), eigenvalues.max()], alphas.min())
-    poles = np.geomspace(*ends, num=40)[:, None]
+    least, largest = np.maximum([eigenvalues.min(), eigenvalues.max()], alphas.min())
+    poles = np.geomspace(least, largest, 40)[:, None]
     shrinkage = poles / (poles + alphas)
     curves = np.vstack([np.ones(len(alphas)), shrinkage, shrinkage**2])
     triangle, order = qr(curves, mode="r", pivoting=True)

@@ -12,31 +12,43 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
+from mmm_lib.models.network_weights import HiddenBlock, Linear
 from mmm_lib.models.splits import validation_mask
 
-RATES = (1e-3, 1e-4, 1e-5)
-MAX_EPOCHS = 10
-PATIENCE = 5
 MOMENTUM = 0.9
-WEIGHT_DECAY = 1e-5
 BATCH_SIZE = 32
+FRESH_BIAS = 0.01
 CHUNK_VALUES = {"cpu": 2**17, "cuda": 2**27}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How long and how fast to tune, and which states may be kept."""
+
+    rates: tuple[float, ...]
+    epochs: int
+    weight_decay: float
+    judged_epochs: range  # 0 is the untuned network
+    patience: float  # judgements without a gain, before a fit stops
+
+
+TRANSFER = Recipe((1e-3, 1e-4, 1e-5), 10, 1e-5, range(1, 11), patience=5)
+FINETUNE = Recipe((1e-3,), 100, 1e-7, range(0, 101, 10), patience=np.inf)
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
     """Who does what in one fit, as positions among the K people."""
 
-    epochs: np.ndarray  # (MAX_EPOCHS, n_training): the order of the training people in each
+    epochs: np.ndarray  # (n_epochs, n_training): the order of the training people in each
     validation: np.ndarray
     held_out: np.ndarray
 
     @staticmethod
-    def draw(people: np.ndarray, held_out: np.ndarray, rng: np.random.Generator) -> "Schedule":
+    def draw(people: np.ndarray, held_out: np.ndarray, rng: np.random.Generator, n_epochs: int = TRANSFER.epochs) -> "Schedule":
         rest = np.delete(np.arange(len(people)), held_out)
         validation = validation_mask(people[rest], rng)
-        epochs = rng.permuted(np.tile(rest[~validation], (MAX_EPOCHS, 1)), axis=1)
+        epochs = rng.permuted(np.tile(rest[~validation], (n_epochs, 1)), axis=1)
         return Schedule(epochs, rest[validation], held_out)
 
 
@@ -46,7 +58,8 @@ class Problem:
 
     activations: np.ndarray  # (K, n_inputs)
     phenotypes: np.ndarray  # (K, n_phenotypes)
-    heads: np.ndarray  # (n_hidden, n_phenotypes): the fresh last layer
+    heads: np.ndarray  # (n_hidden, n_phenotypes): the last layer at the start
+    biases: np.ndarray  # (n_phenotypes,): the same
     folds: Sequence[Schedule]
     final: Schedule
 
@@ -59,11 +72,25 @@ class Problem:
         folds: Sequence[np.ndarray],
         rng: np.random.Generator,
     ) -> "Problem":
+        """For `TRANSFER`: a fresh last layer, and folds that choose the rate."""
         schedules = [Schedule.draw(people, fold, rng) for fold in folds]
         final = Schedule.draw(people, np.empty(0, dtype=int), rng)
         limit = np.sqrt(6 / (len(block.scale) + 1))  # Xavier uniform
         heads = rng.uniform(-limit, limit, (phenotypes.shape[1], len(block.scale))).T
-        return Problem(activations, phenotypes, heads, schedules, final)
+        biases = np.full(phenotypes.shape[1], FRESH_BIAS)
+        return Problem(activations, phenotypes, heads, biases, schedules, final)
+
+    @staticmethod
+    def continuing(
+        output: Linear,
+        activations: np.ndarray,
+        phenotypes: np.ndarray,
+        people: np.ndarray,
+        rng: np.random.Generator,
+    ) -> "Problem":
+        """For `FINETUNE`: each phenotype starts from its column of a trained `output`."""
+        final = Schedule.draw(people, np.empty(0, dtype=int), rng, FINETUNE.epochs)
+        return Problem(activations, phenotypes, output.weight, output.bias, [], final)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,33 +109,27 @@ class TunedLayers:
         outputs = np.einsum("nhp,hp->np", hidden, self.heads[:-1] * self.block.scale[:, None])
         return outputs + self.block.shift @ self.heads[:-1] + self.heads[-1] + self.offset
 
-    def network(self, source: NetworkWeights, phenotype: int) -> NetworkWeights:
-        """One phenotype's whole network, from normalised FC to its prediction."""
-        weights, head = self.weights[..., phenotype], self.heads[:, [phenotype]]
-        tuned = HiddenBlock(Linear(weights[:-1], weights[-1]), self.block.scale, self.block.shift)
-        output = Linear(head[:-1], head[-1] + self.offset[[phenotype]])
-        return NetworkWeights((*source.hidden[:-1], tuned), output)
-
 
 def fine_tune(
-    block: HiddenBlock, problems: Sequence[Problem], device: str = "cpu"
+    block: HiddenBlock, problems: Sequence[Problem], device: str = "cpu", recipe: Recipe = TRANSFER
 ) -> list[TunedLayers]:
-    """Pick each phenotype's rate by cross-validation, then tune `block` and a new last layer.
+    """Pick each phenotype's rate by cross-validation, then tune `block` and the last layer.
 
     Dropout is off and batch norm keeps its source statistics. Each fit keeps its best epoch.
     """
     trials = [
-        _Fit(problem, schedule, np.repeat(RATES, problem.phenotypes.shape[1]))
+        _Fit(problem, schedule, np.repeat(recipe.rates, problem.phenotypes.shape[1]))
         for problem in problems
         for schedule in problem.folds
     ]
-    errors: dict[Problem, np.ndarray] = {}
-    for fit, (error,) in zip(trials, _train(block, trials, device, False), strict=True):
-        errors[fit.problem] = errors.get(fit.problem, 0) + error.reshape(len(RATES), -1)
-    finals = [_Fit(p, p.final, np.take(RATES, errors[p].argmin(axis=0))) for p in problems]
+    errors = {p: np.zeros((len(recipe.rates), p.phenotypes.shape[1])) for p in problems}
+    for fit, (error,) in zip(trials, _train(block, trials, recipe, device, False), strict=True):
+        errors[fit.problem] += error.reshape(len(recipe.rates), -1)
+    finals = [_Fit(p, p.final, np.take(recipe.rates, errors[p].argmin(axis=0))) for p in problems]
+    tuned = _train(block, finals, recipe, device, True)
     return [
         TunedLayers(block, weights, heads, fit.rates, np.zeros(len(fit.rates)))
-        for fit, (weights, heads) in zip(finals, _train(block, finals, device, True), strict=True)
+        for fit, (weights, heads) in zip(finals, tuned, strict=True)
     ]
 
 
@@ -144,7 +165,7 @@ def _product(
 
 
 def _train(
-    block: HiddenBlock, fits: Sequence[_Fit], device: str, keep_weights: bool
+    block: HiddenBlock, fits: Sequence[_Fit], recipe: Recipe, device: str, keep_weights: bool
 ) -> list[tuple[np.ndarray, ...]]:
     """Run fits of equal shape together, in chunks that stay within the processor's cache."""
     alike: dict[tuple[int, int, int], list[_Fit]] = {}
@@ -153,13 +174,14 @@ def _train(
     results: dict[_Fit, tuple[np.ndarray, ...]] = {}
     for (n_people, n_columns, _), group in alike.items():
         n_inputs = len(block.linear.weight) + 1
-        rows = n_people + keep_weights * n_inputs
+        rows = n_people + n_inputs if keep_weights else n_people
         weights_only = rows > 2 * n_inputs  # fewer rows, at the price of a forward product
         rows = n_inputs if weights_only else rows
         size = max(1, CHUNK_VALUES[device.split(":")[0]] // (rows * n_columns * len(block.scale)))
         for chunk in (group[start : start + size] for start in range(0, len(group), size)):
             with torch.inference_mode():
-                kept = _Batch(block, chunk, device, keep_weights, weights_only).best_epochs()
+                batch = _Batch(block, chunk, recipe, device, keep_weights, weights_only)
+                kept = batch.best_epochs()
             arrays = [part.cpu().numpy() for part in kept]
             results |= {fit: tuple(part[i] for part in arrays) for i, fit in enumerate(chunk)}
     return [results[fit] for fit in fits]
@@ -176,6 +198,7 @@ class _Batch:
         self,
         block: HiddenBlock,
         fits: Sequence[_Fit],
+        recipe: Recipe,
         device: str,
         keep_weights: bool,
         weights_only: bool,
@@ -183,11 +206,11 @@ class _Batch:
         def tensor(values: object) -> torch.Tensor:
             return torch.tensor(np.asarray(values), dtype=torch.float32, device=device)
 
-        self.keep_weights, self.weights_only = keep_weights, weights_only
+        self.recipe, self.keep_weights, self.weights_only = recipe, keep_weights, weights_only
         self.n_people, _, n_steps = fits[0].shape
         counts = [fit.schedule.epochs.shape[1] for fit in fits]
         self.judged = slice(min(counts), self.n_people)
-        batches = np.zeros((MAX_EPOCHS, len(fits), max(counts)), dtype=int)
+        batches = np.zeros((recipe.epochs, len(fits), max(counts)), dtype=int)
         shares = np.zeros((len(fits), max(counts)))  # 0 pads a short last batch
         roles = np.zeros((2, len(fits), self.n_people))
         inputs, phenotypes = [], []
@@ -211,8 +234,7 @@ class _Batch:
         self.rates = tensor([fit.rates for fit in fits])[:, None]
         start = rows @ tensor(np.vstack([block.linear.weight, block.linear.bias]))
         self.outputs = start[..., None].repeat(1, 1, 1, self.rates.shape[2])
-        heads = tensor([fit.columns(fit.problem.heads) for fit in fits])
-        self.heads = torch.cat([heads, torch.full_like(self.rates, 0.01)], dim=1)
+        self.heads = tensor([f.columns(np.vstack([f.problem.heads, f.problem.biases])) for f in fits])
         self.scale, self.shift = tensor(block.scale)[:, None], tensor(block.shift)[:, None]
         self.roles = tensor(roles)[:, :, self.judged, None]
         self.steps = [slice(i * BATCH_SIZE, (i + 1) * BATCH_SIZE) for i in range(n_steps)]
@@ -229,11 +251,12 @@ class _Batch:
         offset = (slopes * self.shift).sum(1, keepdim=True) + bias
         return (hidden * (slopes * self.scale)[:, None]).sum(2) + (offset - truth)
 
-    def _epochs(self) -> Iterator[None]:
+    def _epochs(self) -> Iterator[int]:
+        """Train, and pause at the start and after each epoch with the number done."""
         n_fits, n_rows, n_hidden, n_columns = self.outputs.shape
         # Velocities include the rate, so that columns with different rates update alike.
         velocity, head_velocity = torch.zeros_like(self.outputs), torch.zeros_like(self.heads)
-        decay = WEIGHT_DECAY * self.rates
+        decay = self.recipe.weight_decay * self.rates
         wide_decay = decay.repeat(1, 1, n_hidden)
         flat_outputs, flat_velocity = self.outputs.flatten(2), velocity.flatten(2)
         gradient = torch.empty_like(flat_outputs)
@@ -242,7 +265,8 @@ class _Batch:
         def take(values: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
             return values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
-        for batches in self.batches:
+        yield 0
+        for epoch, batches in enumerate(self.batches, start=1):
             for step in self.steps:
                 among_people = batches[:, step] + fit * self.n_people
                 kernel = take(self.kernel, among_people)
@@ -263,7 +287,7 @@ class _Batch:
                 flat_outputs.sub_(flat_velocity.addcmul_(flat_outputs, wide_decay))
                 head_velocity.mul_(MOMENTUM).add_(torch.cat([slopes, total], dim=1))
                 self.heads.sub_(head_velocity.addcmul_(self.heads, decay))
-            yield
+            yield epoch
 
     def best_epochs(self) -> list[torch.Tensor]:
         """At each column's best epoch: its weights and last layer, or else its held-out error."""
@@ -271,14 +295,16 @@ class _Batch:
         waited = torch.zeros_like(lowest)
         layers = [self.outputs[:, -self.inputs.shape[2] :], self.heads]
         kept = [part.clone() for part in (layers if self.keep_weights else [lowest])]
-        for _ in self._epochs():
+        for epoch in self._epochs():
+            if epoch not in self.recipe.judged_epochs:
+                continue
             if self.weights_only:
                 hidden = self._forward(self.inputs[:, self.judged])
             else:
                 hidden = self.outputs[:, self.judged].relu()
             squares = self._errors(hidden, self.phenotypes[:, self.judged]).square_()
             validation, held_out = (squares * self.roles).sum(2)
-            better = (validation < lowest) & (waited < PATIENCE)
+            better = (validation < lowest) & (waited < self.recipe.patience)
             lowest = torch.where(better, validation, lowest)
             waited = torch.where(better, 0, waited + 1)
             for old, new in zip(kept, layers if self.keep_weights else [held_out], strict=True):

@@ -81,8 +81,8 @@ class Memory(mmm.Fit):
         return self
 
 
-def test_a_method_from_outside_runs_through_kshot_and_the_estimator(small_target):
-    method, name = Neighbours("neighbours"), small_target.phenotypes.columns[0]
+def test_a_method_from_outside_runs_through_kshot_a_plot_and_the_estimator(small_target):
+    method, name = Neighbours("neighbours", "Five neighbours"), small_target.phenotypes.columns[0]
     scores = mmm.kshot(small_target, None, ["krr", method], [20], 1, phenotypes=[name])
     (draw,) = make_draws(small_target.scores([name]), 20, 1, seed=0)
     fc, y = small_target.fc, small_target.phenotypes[name].to_numpy()

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+import torch
 
-from benchmarks.plain_transfer import plain_fine_tune
+import mmm_lib as mmm
+from benchmarks.plain_transfer import LastTwoLayers, plain_fine_tune
+from mmm_lib.evaluation.metrics import cod
 from mmm_lib.models import transfer
 from mmm_lib.models.network_weights import HiddenBlock, Linear
 from mmm_lib.models.splits import shuffled_folds
@@ -67,7 +70,32 @@ def test_the_gpu_branch_keeps_its_tensors_on_one_device(keep_weights, weights_on
     problem = random_problem(block, 10, rng)
     fits = [transfer._Fit(problem, problem.final, np.full(2, 1e-3))]
     on_cpu, elsewhere = (
-        transfer._Batch(block, fits, device, keep_weights, weights_only).best_epochs()
+        transfer._Batch(block, fits, transfer.TRANSFER, device, keep_weights, weights_only).best_epochs()
         for device in ("cpu", "meta")
     )
     assert [(part.shape, True) for part in on_cpu] == [(p.shape, p.is_meta) for p in elsewhere]
+
+
+@pytest.mark.parametrize(("k", "noise"), [(12, 0.1), (45, 0.3), (45, 30)])
+def test_finetune_equals_a_plain_torch_loop(k, noise, small_sources, small_target):
+    network, unit = small_sources.network, mmm.normalize(small_target.fc)
+    outputs, inputs = network(unit), torch.tensor(network.frozen_activations(unit)).float()
+    y = 7 - outputs[:k, 2] + noise * np.random.default_rng(k).normal(size=k)
+    z = (y - y.mean()) / y.std()
+    choices = [(column, sign) for column in range(outputs.shape[1]) for sign in (1, -1)]
+    column, sign = max(choices, key=lambda c: cod(z, c[1] * outputs[:k, c[0]], 0))
+    model = LastTwoLayers(network.hidden[-1], sign * network.output.weight[:, column])
+    model.head.bias.data.fill_(float(sign * network.output.bias[column]))
+    plan = transfer.Schedule.draw(np.arange(k), np.empty(0, int), np.random.default_rng([5, 1]), 100)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, weight_decay=1e-7)
+    states = [model(inputs).detach().numpy()]
+    for epoch, order in enumerate(plan.epochs, start=1):
+        for batch in torch.tensor(order).split(32):
+            optimizer.zero_grad()
+            (model(inputs[batch]) - torch.tensor(z)[batch]).square().mean().backward()
+            optimizer.step()
+        if epoch % 10 == 0:
+            states.append(model(inputs).detach().numpy())
+    best = min(states, key=lambda state: np.square(state[:k] - z)[plan.validation].sum())
+    ours = mmm.MetaMatching(small_sources, "finetune", 5).fit(small_target.fc[:k], y)
+    np.testing.assert_allclose((ours.predict(small_target) - y.mean()) / y.std(), best, atol=1e-3)
