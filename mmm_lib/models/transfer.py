@@ -45,7 +45,12 @@ class Schedule:
     held_out: np.ndarray
 
     @staticmethod
-    def draw(people: np.ndarray, held_out: np.ndarray, rng: np.random.Generator, n_epochs: int = TRANSFER.epochs) -> "Schedule":
+    def draw(
+        people: np.ndarray,
+        held_out: np.ndarray,
+        rng: np.random.Generator,
+        n_epochs: int = TRANSFER.epochs,
+    ) -> "Schedule":
         rest = np.delete(np.arange(len(people)), held_out)
         validation = validation_mask(people[rest], rng)
         epochs = rng.permuted(np.tile(rest[~validation], (n_epochs, 1)), axis=1)
@@ -234,7 +239,9 @@ class _Batch:
         self.rates = tensor([fit.rates for fit in fits])[:, None]
         start = rows @ tensor(np.vstack([block.linear.weight, block.linear.bias]))
         self.outputs = start[..., None].repeat(1, 1, 1, self.rates.shape[2])
-        self.heads = tensor([f.columns(np.vstack([f.problem.heads, f.problem.biases])) for f in fits])
+        self.heads = tensor(
+            [f.columns(np.vstack([f.problem.heads, f.problem.biases])) for f in fits]
+        )
         self.scale, self.shift = tensor(block.scale)[:, None], tensor(block.shift)[:, None]
         self.roles = tensor(roles)[:, :, self.judged, None]
         self.steps = [slice(i * BATCH_SIZE, (i + 1) * BATCH_SIZE) for i in range(n_steps)]

@@ -11,6 +11,7 @@ import mmm_lib as mmm
 from mmm_lib.evaluation.draws import make_draws
 from mmm_lib.evaluation.metrics import cod, pearson_r
 from mmm_lib.models import features as views
+from mmm_lib.plots.results import accuracy_by_k
 
 PINNED = pd.read_csv(FOLDER / "pinned_predictions.tsv", sep="\t")
 
@@ -88,6 +89,8 @@ def test_a_method_from_outside_runs_through_kshot_a_plot_and_the_estimator(small
     fc, y = small_target.fc, small_target.phenotypes[name].to_numpy()
     model = mmm.MetaMatching(method=method).fit(fc[draw.train], y[draw.train])
     assert scores["r"][1] == pytest.approx(pearson_r(y[draw.test], model.predict(fc[draw.test])))
+    figure = accuracy_by_k(scores, "r", simulated=True)
+    assert "Five neighbours" in [text.get_text() for text in figure.legends[0].get_texts()]
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -70,7 +70,9 @@ def test_the_gpu_branch_keeps_its_tensors_on_one_device(keep_weights, weights_on
     problem = random_problem(block, 10, rng)
     fits = [transfer._Fit(problem, problem.final, np.full(2, 1e-3))]
     on_cpu, elsewhere = (
-        transfer._Batch(block, fits, transfer.TRANSFER, device, keep_weights, weights_only).best_epochs()
+        transfer._Batch(
+            block, fits, transfer.TRANSFER, device, keep_weights, weights_only
+        ).best_epochs()
         for device in ("cpu", "meta")
     )
     assert [(part.shape, True) for part in on_cpu] == [(p.shape, p.is_meta) for p in elsewhere]
@@ -86,7 +88,9 @@ def test_finetune_equals_a_plain_torch_loop(k, noise, small_sources, small_targe
     column, sign = max(choices, key=lambda c: cod(z, c[1] * outputs[:k, c[0]], 0))
     model = LastTwoLayers(network.hidden[-1], sign * network.output.weight[:, column])
     model.head.bias.data.fill_(float(sign * network.output.bias[column]))
-    plan = transfer.Schedule.draw(np.arange(k), np.empty(0, int), np.random.default_rng([5, 1]), 100)
+    plan = transfer.Schedule.draw(
+        np.arange(k), np.empty(0, int), np.random.default_rng([5, 1]), 100
+    )
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, weight_decay=1e-7)
     states = [model(inputs).detach().numpy()]
     for epoch, order in enumerate(plan.epochs, start=1):
