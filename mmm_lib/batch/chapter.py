@@ -9,7 +9,7 @@ from typing import Any
 import nbformat
 import papermill
 
-from mmm_lib.data.downloads import find_data
+from mmm_lib.data.downloads import data_home, find_data
 from mmm_lib.storage import atomic_file
 
 PATH_SUFFIXES = ("_folder", "_file", "_path")
@@ -50,8 +50,8 @@ class Chapter:
         ]
         if missing and os.environ.get("MMM_REQUIRE_DATA"):
             raise ValueError(
-                f"MMM_REQUIRE_DATA is set, and {self.path.name} finds nothing at {missing}. "
-                "Put the data there, or unset the variable."
+                f"MMM_REQUIRE_DATA is set, and {self.path.name} finds no {', '.join(missing)} in "
+                f"{data_home()}. Set MMM_DATA to where the data are, or unset MMM_REQUIRE_DATA."
             )
         return missing
 
@@ -67,7 +67,7 @@ class Chapter:
                 out,
                 changed,
                 cwd=self.path.parent,
-                progress_bar=False,
+                progress_bar={"desc": self.path.stem, "leave": False, "disable": None},
                 request_save_on_cell_execute=False,
                 extra_arguments=["--log-level=CRITICAL"],
             )

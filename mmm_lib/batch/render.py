@@ -14,6 +14,13 @@ FOLDERS = ("book", "mmm_lib", "benchmarks", "data_synthetic")
 BUILD = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
 
 
+def discard_site(html: Path) -> None:
+    """Remove the files of an earlier rendering, which would show another run's results."""
+    if (html / MARKER).exists():
+        with atomic_folder(html, overwrite=True, marker=MARKER):
+            pass  # replaced by nothing
+
+
 def render(book: Path, notebooks: Path, html: Path) -> None:
     """Write the site to `html`. Any warning is then raised as an error."""
     check_output_folder(html, overwrite=True, marker=MARKER)

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from mmm_lib.batch.chapter import PATH_SUFFIXES, Chapter
+from mmm_lib.batch.render import discard_site
 from mmm_lib.models.splits import seed_of
 from mmm_lib.reproduction.study import SHIPPED, Study, load_study
-from mmm_lib.storage import check_output_folder
+from mmm_lib.storage import atomic_folder, check_output_folder
 
 RECORD = "batch.json"
 NOT_RUN = "This chapter was not run, because {}. The page shows stored outputs from another run."
@@ -47,7 +47,10 @@ def read_parameters(texts: Mapping[str, str], chapters: Sequence[Chapter]) -> di
 def _value(name: str, text: str, default: Any) -> Any:
     if name.endswith(PATH_SUFFIXES):
         path = Path(text).expanduser()
-        if not (path.exists() or glob(str(path), recursive=True)):
+        if name == "sources_folder" and text == "open" and not path.exists():
+            return text  # the models that ship
+        is_output = name.startswith("results_")
+        if not (is_output or path.exists() or glob(str(path), recursive=True)):
             raise ValueError(f"Expected {name} to be a path that exists; got {text!r}.")
         return str(path.resolve())  # the kernel runs in another folder
     if isinstance(default, str):
@@ -81,18 +84,29 @@ class BookRun:
         if "needs-tiers" in chapter.tags and len({s.tier for s in self.study.sources}) < 2:
             return "this study has one tier of sources"
         if missing := chapter.missing_data(self.parameters):
-            return f"its data were not found (see `{'`, `'.join(missing)}`)"
+            return f"its data were not found (see `mmm fetch`, and `{'`, `'.join(missing)}`)"
         return None
 
     def execute(self, chapters: Sequence[Chapter], chosen: Sequence[Chapter]) -> list[Path]:
         """Fill ``notebooks/``, and return those that ran. The others keep their stored outputs."""
-        for stale in ("notebooks", "html"):
-            shutil.rmtree(self.folder / stale, ignore_errors=True)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / RECORD).write_text(self.record, encoding="utf-8")
+        discard_site(self.folder / "html")
+        failure = None
+        with atomic_folder(self.folder, overwrite=True, marker=RECORD) as partial:
+            (partial / RECORD).write_text(self.record, encoding="utf-8")
+            try:
+                executed = self._fill(partial / "notebooks", chapters, chosen)
+            except ValueError as error:  # the notebook with the traceback is kept
+                failure = str(error).replace(str(partial), str(self.folder.resolve()))
+        if failure is not None:
+            raise ValueError(failure)
+        return [self.folder.resolve() / "notebooks" / path.name for path in executed]
+
+    def _fill(
+        self, notebooks: Path, chapters: Sequence[Chapter], chosen: Sequence[Chapter]
+    ) -> list[Path]:
         executed = []
         for chapter in chapters:
-            out = self.folder.resolve() / "notebooks" / chapter.path.name
+            out = notebooks / chapter.path.name
             label = f"{self.folder.name}: {chapter.path.stem}"
             if chapter.path not in [other.path for other in chosen]:
                 chapter.copy(out, NOT_RUN.format("other chapters were asked for"))
@@ -100,12 +114,9 @@ class BookRun:
                 chapter.copy(out, NOT_RUN.format(reason))
                 print(f"{label} keeps its stored outputs, because {reason}")
             else:
-                print(label, end=" ", flush=True)
                 start = time.monotonic()
-                try:
-                    chapter.execute(self.parameters, out)
-                finally:
-                    print(f"({time.monotonic() - start:.0f} s)", flush=True)
+                chapter.execute(self.parameters, out)
+                print(f"{label} ({time.monotonic() - start:.0f} s)", flush=True)
                 executed.append(out)
         return executed
 

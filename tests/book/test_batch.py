@@ -4,7 +4,9 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from mmm_lib.batch.render import MARKER
 from mmm_lib.cli import main
+from mmm_lib.storage import atomic_folder, check_output_folder
 
 PARAMETERS = 'study = "book"\nseed = 0\nscale = 1\ndata_folder = ""'
 
@@ -31,6 +33,7 @@ def book(tmp_path, monkeypatch):
     (tmp_path / "_config.yml").write_text("execute: {execute_notebooks: 'off'}\n")
     write_chapter(tmp_path)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MMM_DATA", str(tmp_path / "real"))
     monkeypatch.delenv("MMM_REQUIRE_DATA", raising=False)
     return tmp_path
 
@@ -90,6 +93,7 @@ def test_a_failing_chapter_is_named_and_replaces_nothing(book, capsys):
     assert main(["book", "smoke", "--refresh"]) == 2
     assert "01_one.ipynb stopped with ZeroDivisionError" in capsys.readouterr().err
     assert cells_of(book) == before
+    assert "division by zero" in str(cells_of(book / "runs/books/refresh/smoke-seed0"))
 
 
 def test_without_its_data_a_chapter_says_so_unless_they_are_required(book, monkeypatch):
@@ -98,6 +102,21 @@ def test_without_its_data_a_chapter_says_so_unless_they_are_required(book, monke
     assert "data were not found" in cells_of(book / "runs/books/smoke-seed0")[0].source
     monkeypatch.setenv("MMM_REQUIRE_DATA", "1")
     assert main(["book", "smoke", "--no-render"]) == 2
+
+
+def test_a_rerun_keeps_what_the_user_added_and_drops_the_old_site(book, capsys):
+    command, run = ["book", "smoke", "--no-render"], book / "runs/books/smoke-seed0"
+    assert main(command) == 0
+    with atomic_folder(run / "html", overwrite=False, marker=MARKER) as site:
+        (site / MARKER).touch()
+    (run / "notebooks/mine.ipynb").write_text("mine")
+    assert main(command) == 0
+    assert (run / "notebooks/mine.ipynb").read_text() == "mine"
+    assert check_output_folder(run / "html", overwrite=False, marker=MARKER) == []
+
+    (run / "notebooks/01_one.ipynb").write_text("edited")
+    assert main([*command, "--overwrite"]) == 2
+    assert (run / "notebooks/01_one.ipynb").read_text() == "edited"
 
 
 def test_a_warning_fails_the_rendering(book, capsys):
