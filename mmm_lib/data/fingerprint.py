@@ -16,6 +16,8 @@ def fingerprint(cohort: Cohort) -> str:
     digest = hashlib.sha256(json.dumps([*labels, cohort.fc.shape, cohort.fc.dtype.str]).encode())
     digest.update(scores.to_numpy().tobytes())
     digest.update(cohort.people.tobytes())
+    if cohort.atlas is not None:
+        digest.update(cohort.atlas.centroids.tobytes())
     for rows in row_blocks(cohort.fc):
         digest.update(np.ascontiguousarray(cohort.fc[rows]).data)
         release_pages(cohort.fc)
