@@ -9,7 +9,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mmm_lib.data.connectivity import normalize, vectorize
+from mmm_lib.data.connectivity import CACHED_VALUES, normalize, row_blocks, vectorize
 from mmm_lib.models.ridge_solver import WIDE_GRID, Scoring, solve_kernel_ridge
 
 
@@ -35,6 +35,12 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
     coef_ : ndarray of shape (n_edges,) or (n_targets, n_edges)
         Weights on the normalised rows. The training rows are not kept.
     intercept_ : float or ndarray of shape (n_targets,)
+
+    Examples
+    --------
+    >>> fc = np.random.default_rng(0).normal(size=(30, 190))
+    >>> KernelRidgeCV(alphas=[0.1, 10]).fit(fc, fc[:, 0]).predict(fc[:4]).shape
+    (4,)
     """
 
     def __init__(
@@ -55,11 +61,15 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
         tags.regressor_tags.poor_score = True  # the kernel ignores each row's mean and scale
         return tags
 
-    def _unit_rows(self, X: Any, *, reset: bool) -> np.ndarray:
+    def _rows(self, X: Any, *, reset: bool) -> np.ndarray:
         if not hasattr(X, "ndim"):
             X = np.asarray(X)
         X = vectorize(X) if X.ndim == 3 else X
-        return normalize(validate_data(self, X, reset=reset, ensure_all_finite="allow-nan"))
+        # `normalize` looks at the values of an array anyway, and scikit-learn's checks are slow.
+        ready = _is_float_array(X) and X.ndim == 2
+        return validate_data(
+            self, X, reset=reset, skip_check_array=ready, ensure_all_finite="allow-nan"
+        )
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit on X of shape (n_people, n_edges) and y of shape (n_people,) or (n_people, n)."""
@@ -70,15 +80,17 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise ValueError(f"Expected scoring among {get_args(Scoring)}; got {self.scoring!r}.")
         if y is None:
             raise ValueError("KernelRidgeCV requires y to be passed, but the target y is None.")
-        unit = self._unit_rows(X, reset=True)
-        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        unit = normalize(self._rows(X, reset=True))
+        values: Any = y
+        if not (_is_float_array(y) and values.ndim in (1, 2) and np.isfinite(values).all()):
+            values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         if len(values) != len(unit):
             raise ValueError(
                 f"X has {len(unit)} people and y has {len(values)}. Give one row a person."
             )
         folds = []
         for train, test in check_cv(self.cv).split(unit, values, groups):
-            if not np.array_equal(np.sort(np.r_[train, test]), np.arange(len(unit))):
+            if not np.array_equal(np.sort(np.concatenate([train, test])), np.arange(len(unit))):
                 raise ValueError(
                     "Expected each split to train on everyone not held out; one trains on "
                     f"{len(train)} and holds out {len(test)} of {len(unit)}. Use KFold or the like."
@@ -86,7 +98,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
             folds.append(np.asarray(test))
         fit = solve_kernel_ridge(
             unit @ unit.T,
-            values.reshape(len(unit), -1),
+            values.reshape(len(unit), -1).astype(float),
             alphas,
             folds,
             fit_intercept=self.fit_intercept,
@@ -100,5 +112,12 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predictions of shape (n_people,) or (n_people, n_targets)."""
         check_is_fitted(self)
-        return self._unit_rows(X, reset=False) @ self.coef_.T + self.intercept_
+        rows = self._rows(X, reset=False)
+        blocks = [normalize(rows[part]) @ self.coef_.T for part in row_blocks(rows, CACHED_VALUES)]
+        return np.concatenate(blocks) + self.intercept_
+
+
+def _is_float_array(given: Any) -> bool:
+    return type(given) is np.ndarray and given.dtype.kind == "f" and given.size > 0
