@@ -1,6 +1,8 @@
 from .analysis.prediction import predict as predict
 from .analysis.study_model import StudyModel as StudyModel
 from .analysis.workflow import analyze as analyze
+from .data.atlas import Atlas as Atlas
+from .data.atlas_files import load_atlas as load_atlas
 from .data.cohort import Cohort as Cohort
 from .data.connectivity import connectivity as connectivity
 from .data.connectivity import normalize as normalize

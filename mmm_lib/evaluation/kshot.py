@@ -55,7 +55,11 @@ class Protocol:
         # One scan a person, so that nobody is both trained and tested on.
         first = np.sort(np.unique(target.people, return_index=True)[1])
         target = target if len(first) == len(target) else target.select(first)
+        sources = None if sources is None else sources.for_cohort(target)
         self.edges = target.fc if sources is None else sources.align(target)
+        self.notes: list[str] = []
+        if sources is not None and any(method.reads_sources for method in chosen):
+            self.notes = sources.refuse_overlap(self.edges, target.phenotypes)
         self.features = Features(self.edges, sources)
         self.scores = self.phenotypes = target.scores(phenotypes)
         if self.phenotypes.empty:
@@ -183,6 +187,8 @@ def kshot(
     Returns
     -------
     DataFrame with the columns ``target method k repeat phenotype r cod``
+        Its ``attrs["notes"]`` say so if the sources cannot tell whether the target's scans trained
+        them. Scans that did are refused.
 
     Examples
     --------
@@ -200,7 +206,9 @@ def kshot(
         check_k(protocol.phenotypes, k)
     seed = seed_of(random_state)
     tables = [protocol.run(k, repeats, seed, bootstrap=bootstrap, n_jobs=n_jobs) for k in ks]
-    return pd.concat(tables, ignore_index=True)
+    scores = pd.concat(tables, ignore_index=True)
+    scores.attrs["notes"] = protocol.notes
+    return scores
 
 
 def mean_over_phenotypes(scores: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mmm_lib.data.connectivity import CACHED_VALUES, normalize, read_normalized, row_blocks
+from mmm_lib.data.connectivity import CACHED_VALUES, normalize, row_blocks
 from mmm_lib.models.gram import CentredRows
 from mmm_lib.models.log_fc import log_fc
 from mmm_lib.models.sources.model import SourceModel
@@ -133,6 +133,5 @@ class SourceOutputs:
 
 def frozen_activations(features: Features) -> np.ndarray:
     """The input of the network's last hidden block: all that fine-tuning sees of a scan."""
-    assert features.sources is not None and features.sources.network is not None
-    blocks = (read_normalized(features.edges, rows) for rows in row_blocks(features.edges))
-    return np.vstack([features.sources.network.frozen_activations(block) for block in blocks])
+    assert features.sources is not None
+    return features.sources.frozen_activations(features.edges)

@@ -50,6 +50,11 @@ class MetaMatching(RegressorMixin, BaseEstimator):
     ----------
     model_ : LinearModel
         All that was learned. For `transfer` and `finetune`, the tuned layers.
+    sources_ : SourceModel or None
+        The sources, set to take scans in the atlas of the fit.
+    notes_ : list of str
+        Says so if the sources cannot tell whether these scans trained them. Scans that did are
+        refused.
     connectivity_ : bool
     alpha_ : float
         The chosen lambda, for `krr` and the paper's stackers.
@@ -95,11 +100,16 @@ class MetaMatching(RegressorMixin, BaseEstimator):
         if self.like is not None:
             check_match([method], self.sources)
         self.parcels_ = _parcel_names(X)
+        self.sources_ = None if self.sources is None else self.sources.for_cohort(X)
         edges = self._edges(X)
         values, people = _checked_targets(X, len(edges), y, groups)
+        self.notes_: list[str] = []
+        if self.sources_ is not None and method.reads_sources:
+            table = X.phenotypes if isinstance(X, Cohort) else None
+            self.notes_ = self.sources_.refuse_overlap(edges, table)
         self.n_features_in_ = edges.shape[1]
         self.connectivity_ = self._is_connectivity(X, edges)
-        features = Features(edges, self.sources, self.connectivity_)
+        features = Features(edges, self.sources_, self.connectivity_)
         seed = seed_of(self.random_state)
         sample = Sample(np.arange(len(edges)), values[:, None], people, seed, like=[self.like])
         (fit,) = method.on(self.device).fit(features, [sample])
@@ -117,7 +127,7 @@ class MetaMatching(RegressorMixin, BaseEstimator):
                 f"X has {edges.shape[1]} features, but MetaMatching is expecting "
                 f"{self.n_features_in_} features as input. Compute FC with the atlas of the fit."
             )
-        return self.model_.predict(Features(edges, self.sources, self.connectivity_)).ravel()
+        return self.model_.predict(Features(edges, self.sources_, self.connectivity_)).ravel()
 
     def predict_interval(self, X: ArrayLike | Cohort, coverage: float = 0.9) -> np.ndarray:
         """Lower and upper bounds, of shape (n_people, 2), for each person's phenotype."""
@@ -130,8 +140,8 @@ class MetaMatching(RegressorMixin, BaseEstimator):
 
     def _edges(self, fc: Any) -> np.ndarray:
         """FC as (n_people, n_edges), in the parcel order of the sources or else of the fit."""
-        if self.sources is not None:
-            return self.sources.align(fc)
+        if self.sources_ is not None:
+            return self.sources_.align(fc)
         if not isinstance(fc, Cohort):
             fc = fc if hasattr(fc, "ndim") else np.asarray(fc)
             return check_array(vectorize(fc) if fc.ndim == 3 else fc, ensure_all_finite="allow-nan")

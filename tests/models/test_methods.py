@@ -139,3 +139,17 @@ def test_a_match_that_no_method_would_use_is_refused(small_sources, small_target
     like = {small_target.phenotypes.columns[0]: "ABCD/body_01"}
     with pytest.raises(ValueError, match="leave out the match"):
         mmm.kshot(small_target, small_sources, ["krr"], [10], 1, like=like)
+
+
+def test_scans_that_trained_the_sources_are_refused(source_tiers, small_sources):
+    seen = source_tiers[1][0].select(slice(40))
+    with pytest.raises(ValueError, match="trained the sources"):
+        mmm.kshot(seen, small_sources, ["multilayer"], [10], 1)
+    with pytest.raises(ValueError, match="trained the sources"):
+        mmm.MetaMatching(small_sources).fit(seen.fc, np.arange(40))
+    mmm.MetaMatching(small_sources, "krr").fit(seen.fc, np.arange(40))  # it reads no source
+
+
+def test_sources_without_digests_say_that_the_check_was_skipped():
+    sources, fc, y = pinned_study()
+    assert "skipped" in mmm.MetaMatching(sources).fit(fc, y).notes_[0]
