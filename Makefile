@@ -27,7 +27,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest --doctest-modules mmm_lib tests
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --doctest-modules mmm_lib tests
 	$(BIN)/pytest --nbval --nbval-current-env notebooks
 
 bench: $(READY)

@@ -93,8 +93,30 @@ def stacking(run: mmm.Run, repeats: int = 10) -> list[dict]:
         from_features = timed(lambda: ours(unit @ unit.T), 5)
         from_kernel = timed(lambda: ours(kernel), 5)
         return [
-            _row(work, "GridSearchCV", 500, from_features, timed(grid_search), 1e-10),
-            _row(work, "himalaya", 3, from_kernel, timed(himalaya, 5), 1e-10),
+            _row(work, "GridSearchCV", 1200, from_features, timed(grid_search), 1e-10),
+            _row(work, "himalaya", 7, from_kernel, timed(himalaya, 5), 1e-10),
+        ]
+
+
+def one_estimator(run: mmm.Run) -> list[dict]:
+    """One fit on 100 people and 35 phenotypes, and a prediction for 200, on one thread."""
+    target = run.targets["HCP-YA"].select(slice(300))
+    y = target.scores().to_numpy()[:100]
+
+    def compare(work: str, x: np.ndarray, alphas: tuple[float, ...]) -> dict:
+        def ours() -> np.ndarray:
+            return mmm.KernelRidgeCV(alphas).fit(x[:100], y).predict(x[100:]).T
+
+        def himalaya() -> np.ndarray:
+            model = KernelRidgeCV(alphas, cv=5, solver_params={"score_func": r2_score}, warn=False)
+            return model.fit(mmm.normalize(x[:100]), y).predict(mmm.normalize(x[100:])).T
+
+        return _row(work, "himalaya", 4, timed(ours, 30), timed(himalaya, 30), 1e-8)
+
+    with threadpool_limits(1):
+        return [
+            compare("One stacker", run.sources.transform(target).to_numpy(), STACKER_GRID),
+            compare("One KRR on FC", target.fc.astype(float), WIDE_GRID),
         ]
 
 
@@ -158,14 +180,15 @@ def fine_tuning(run: mmm.Run, repeats: int = 2) -> dict:
         )
 
     with threadpool_limits(1), one_torch_thread():
-        return _row("Fine-tuning", "plain torch", 20, timed(ours, 3), timed(plain), 1e-3)
+        return _row("Fine-tuning", "plain torch", 90, timed(ours, 3), timed(plain), 1e-3)
 
 
 def run() -> pd.DataFrame:
     book = mmm.Run("book")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="himalaya")
-        return pd.DataFrame([*stacking(book), source_ridge(), fine_tuning(book)])
+        rows = [*stacking(book), *one_estimator(book), source_ridge(), fine_tuning(book)]
+    return pd.DataFrame(rows)
 
 
 if __name__ == "__main__":
