@@ -2,19 +2,21 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mmm_lib.data.account import some
+from mmm_lib.data.missing_codes import undeclared_codes
+
 PERSON_COLUMN = re.compile(
     r"(src)?(participant|subject|subj|sub)(id|key|code|no|number)?|(person|patient|record|e)?id"
 )
 SCAN_COLUMN = re.compile(r"scan(id)?|file(id|name)?")
 UNCLEAR = " (decimal mark unclear)"
-LONG_CODES = [d * (10**n // 9) for d in (6, 7, 8, 9) for n in range(3, 8)] + [997, 998, 9997, 9998]
-CODES = [sign * code for code in (77, 88, 98, 99, *LONG_CODES) for sign in (1, -1)] + [-7, -8, -9]
 
 
 def plain(name: Hashable) -> str:
@@ -43,7 +45,7 @@ def find_column(columns: Iterable[Hashable], wanted: Hashable) -> Any:
     if not found:
         spelled = {plain(name): str(name) for name in names}
         near = [spelled[name] for name in difflib.get_close_matches(plain(wanted), spelled)]
-        shown = ", ".join(map(str, names[:12])) + ", ..." * (len(names) > 12)
+        shown = some(names, 12)
         hint = f"Did you mean {' or '.join(near)}?" if near else f"It has: {shown or 'none'}."
         raise ValueError(f"The phenotype table has no column {wanted!r}. {hint}")
     return found[0]
@@ -68,14 +70,14 @@ def as_score(column: pd.Series) -> np.ndarray:
             f"Expected finite numbers in column {column.name!r}; ID "
             f"{column.index[np.isinf(values)][0]} has an infinite one. Correct or empty that cell."
         )
-    code = _undeclared_code(values[~np.isnan(values)])
-    if code is not None:
-        declared = f"{code}" if abs(code) > 999 else f"{column.name}={code}"
+    if codes := undeclared_codes(values[~np.isnan(values)], plain(column.name)):
+        declared = [f"{code}" if abs(code) > 999 else f"{column.name}={code}" for code in codes]
         raise ValueError(
-            f"Column {column.name!r} holds {code} in {np.sum(values == code)} of {len(values)} "
-            "rows, far outside its other values, so it looks like a code for missing. Declare it "
-            f"with --missing {declared} (missing=[{declared!r}] in read_cohort or a study file). "
-            "If it is a true value, rescale the column."
+            f"Column {column.name!r} holds {' and '.join(map(str, codes))} in "
+            f"{np.isin(values, codes).sum()} of {len(values)} rows, apart from its other values, "
+            f"as a code for missing would be. Declare that with --missing {shlex.join(declared)} "
+            f"(missing={declared} in read_cohort or a study file). If the values are true, add "
+            "0.5 to the whole column."
         )
     return values
 
@@ -100,21 +102,3 @@ def _from_text(column: pd.Series) -> np.ndarray:
             "or declare those that mean missing with --missing (missing= in read_cohort)."
         )
     return np.where(codes < 0, np.nan, codes)
-
-
-def _undeclared_code(values: np.ndarray) -> int | None:
-    """A customary missing-value code that lies far from all other values."""
-    suspect = np.isin(values, CODES)
-    others = values[~suspect]
-    for code in np.unique(values[suspect]):
-        if not len(others):
-            far = abs(code) > 99
-        else:
-            low, high = others.min(), others.max()
-            gap = max(low - code, code - high)
-            # A skewed count reaches 99 by chance far more often than 999, so it must lie further.
-            spans = 1 if abs(code) > 99 or np.sum(values == code) > 2 else 3
-            far = gap > max(spans * (high - low), abs(code) / 2) or (code <= -99 and low >= 0)
-        if far:
-            return int(code)
-    return None

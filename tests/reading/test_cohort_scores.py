@@ -44,6 +44,39 @@ def test_unsafe_columns_are_refused(values, message):
         cohort(x=values).scores(["x"])
 
 
+IQ = np.random.default_rng(0).normal(105, 15, 60).round()
+COUNT = np.random.default_rng(0).integers(0, 25, 60)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "codes", "remedy"),
+    [
+        ("Total score", IQ, [0, -1], "'Total score=-1' 'Total score=0'"),
+        ("x", IQ, [0], "x=0"),
+        ("x", IQ, [0] * 40, "x=0"),
+        ("age", COUNT + 6, [0], "age=0"),
+        ("x", COUNT, [-1] * 6, "x=-1"),
+        ("x", COUNT, [-9] * 3, "x=-9"),
+        ("x", IQ / 997, [-1], "x=-1"),
+        ("x", 2 * COUNT + 20, [99] * 3, "x=99"),
+        ("x", COUNT % 5 + 1, [9] * 3, "x=9"),
+    ],
+)
+def test_small_codes_are_refused_with_a_remedy_for_all(name, values, codes, remedy):
+    assert len(cohort(**{name: values}).scores()) == 60
+    with pytest.raises(ValueError, match=rf"--missing {remedy} \("):
+        cohort(**{name: np.append(values, codes)}).scores()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [COUNT, COUNT - 2, COUNT % 3 - 1, COUNT - 12, (COUNT + 10) * (IQ > 100), IQ / 15 - 6],
+    ids=["count", "from -2", "sign", "change", "zero in controls", "z"],
+)
+def test_true_zeros_and_negative_values_are_kept(values):
+    np.testing.assert_array_equal(cohort(x=values).scores()["x"], values)
+
+
 def test_a_stray_word_does_not_hide_a_column():
     with pytest.raises(ValueError, match="absent"):
         cohort(x=[1, 2, "absent"]).scores()
