@@ -30,8 +30,8 @@ def alike_pairs(kernel: np.ndarray, known: np.ndarray) -> list[tuple[int, int]]:
     new = known[:, None] != known
 
     def enough(pairs: np.ndarray) -> bool:
-        sizes = np.bincount(join_groups([np.arange(n_scans)], np.argwhere(pairs).tolist()))
-        return np.sum(sizes > 1) >= max(MIN_REPEATED, MIN_SHARE * n_scans)
+        sizes = np.bincount(join_groups([np.arange(n_scans)], np.argwhere(pairs)))
+        return int(np.sum(sizes > 1)) >= max(MIN_REPEATED, MIN_SHARE * n_scans)
 
     outstanding = excess > STANDS_OUT
     if enough(outstanding & new):

@@ -55,7 +55,7 @@ def _low_codes(values: np.ndarray, name: str) -> np.ndarray:
     spread, lowest = (high - low) / 2, positive.min()
     if len(np.unique(positive)) >= MIN_VALUES / 2:
         # Many zeros are usually true: the people with no symptom, or no dose.
-        spreads = 4 if np.mean(values == 0) < 0.2 else 7
+        spreads = 7 if np.mean(values == 0) > 0.2 else 4 if len(below) >= PILE else 5
         if median > spreads * spread > 0 and lowest > 2 * spread:
             return np.unique(below)
         if ALWAYS_POSITIVE.fullmatch(name) and lowest >= 3:
