@@ -1,27 +1,34 @@
 """The `bayesian` stacker: Gaussian-process regressions, averaged by their marginal likelihood.
 
-Each says ``y ~ Normal(intercept, noise * (I + strength * kernel))``. Its kernel is one of
-`MIXTURES` of the source predictions' kernel and log-FC's, and its strength is one of `STRENGTHS`.
-The intercept and the noise integrate out exactly, so one decomposition a mixture serves every
-strength and phenotype.
+Each says ``y ~ Normal(intercept + slope * sd(y) * match, noise * (I + strength * kernel))``.
+Its kernel is a mixture of three: the source predictions', the sources' geometry's and log-FC's.
+Its strength is one of `STRENGTHS`. Its slope is 0, or one of `SLOPES` if a match was declared.
+The intercept and the noise integrate out exactly, so one decomposition per mixture serves every
+strength, slope and phenotype.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
-from scipy.linalg import helmert
-from scipy.special import softmax
+from scipy import special
 
 from mmm_lib.models.sources.model import SourceModel
 
-# Sources alone, both, FC alone. FC counts for more because most of its variance is no signal.
-MIXTURES = np.array([[1.0, 0.0], [1.0, 8.0], [0.0, 16.0]])
+# The rows are: sources alone, both, FC alone. FC counts for more as most of it is no signal.
+MIXTURES = np.array([[1.0, 0.0], [1.0, 8.0], [0.0, 16.0]])  # the paper's sources, log-FC
+POOLED_MIXTURES = np.array([[2.0, 0, 0], [6, 2, 16], [0, 2, 16]])  # sources, geometry, log-FC
+WEAK_VARIANCE = 0.5  # pooled predictions whose variances sum to less than this fade out
 STRENGTHS = 0.02 * 2.0 ** np.arange(9)
 STRENGTH_PRIOR = 1 / (1 + STRENGTHS**2)
 HALF_TRUSTED_PEOPLE = 2000
 MAX_TRUST = 0.9
 SHARE_OF_BOTH = 0.8  # of the probability that is not on the sources alone
+
+# A declared match is of no use, partly right, right, or the wrong way round.
+SLOPES = np.array([0.0, 0.5, 1.0, -1.0])
+SLOPE_PRIOR = np.array([0.17, 0.2, 0.6, 0.03])
+MATCH_PRIOR = float(SLOPE_PRIOR[SLOPES > 0].sum())
+STRENGTH_PRIOR_WITH_MATCH = STRENGTH_PRIOR / STRENGTHS  # a match leaves less to explain
 
 
 def trust(n_people: float) -> float:
@@ -35,14 +42,23 @@ class Prior:
 
     Attributes
     ----------
-    feature_scales : ndarray of shape (n_features,)
-        The relative size expected of each source prediction's weight.
+    feature_scales : ndarray of shape (n_predictions,)
+        The relative size expected of each source prediction's weight. Features beyond these are
+        scores on the sources' geometry.
     mixtures : ndarray of shape (3,)
-        The probability of each of `MIXTURES`.
+        The probability of each mixture.
+    pooled : bool
+        Whether the predictions are those of pooled models, which keep their own scale.
     """
 
     feature_scales: np.ndarray
     mixtures: np.ndarray
+    pooled: bool = False
+
+    @property
+    def shares(self) -> np.ndarray:
+        """A row for each mixture: its shares of source predictions, geometry and log-FC."""
+        return POOLED_MIXTURES if self.pooled else np.insert(MIXTURES, 1, 0, axis=1)
 
     @staticmethod
     def of(sources: SourceModel | None) -> "Prior":
@@ -50,13 +66,15 @@ class Prior:
         if sources is None:
             return Prior(np.empty(0), np.array([0.0, 0.0, 1.0]))
         sizes = [cohort.n_people or np.inf for cohort in sources.cohorts]
+        alone = MAX_TRUST * trust(sum(sizes))
+        if sources.pooled is not None:
+            return Prior(np.ones(len(sources.pooled.names)), np.array([alone, 1 - alone, 0]), True)
         people = {
             name: size
             for cohort, size in zip(sources.cohorts, sizes, strict=True)
             for name in SourceModel((cohort,)).feature_names()
         }
         scales = np.sqrt([trust(people[name]) for name in sources.feature_names()])
-        alone = MAX_TRUST * trust(sum(sizes))
         both = SHARE_OF_BOTH * (1 - alone)
         return Prior(scales, np.array([alone, both, 1 - alone - both]))
 
@@ -66,7 +84,8 @@ class Posterior:
     """A fit that predicts ``features @ feature_weights + fc_kernel @ dual + intercept``.
 
     The last axis of every array is the phenotype. A new person's error is taken to be Student's t
-    with `scale` and `dof`. `probabilities` has a row a mixture and a column a strength.
+    with `scale` and `dof`. `probabilities` has a row for each mixture and a column for each
+    strength. `match_probability` is that of a positive slope, and NaN where no match was declared.
     """
 
     feature_weights: np.ndarray
@@ -75,6 +94,7 @@ class Posterior:
     scale: np.ndarray
     dof: int
     probabilities: np.ndarray
+    match_probability: np.ndarray
 
     def predict(self, features: np.ndarray, fc_kernel: np.ndarray) -> np.ndarray:
         """From new people's features and their (n_new, n_rows) kernel with the training rows."""
@@ -87,8 +107,9 @@ def solve_bayesian(
     phenotypes: np.ndarray,
     people: np.ndarray,
     prior: Prior,
+    matches: np.ndarray | None = None,
 ) -> Posterior:
-    """Average over mixtures and strengths, for each phenotype apart.
+    """Average over mixtures, strengths and slopes, for each phenotype apart.
 
     Parameters
     ----------
@@ -98,46 +119,144 @@ def solve_bayesian(
     people : ndarray of shape (n_rows,)
         Rows with equal values are averaged, so that a second scan is not a second person.
     prior : Prior
+    matches : ndarray of shape (n_features, n_phenotypes), optional
+        Each phenotype's declared match, as weights on the features. All 0 where there is none.
     """
-    distinct, person = np.unique(people, return_inverse=True)
-    average = (person == np.arange(len(distinct))[:, None]) / np.bincount(person)[:, None]
-    contrasts = helmert(len(distinct)) @ average  # what an intercept cannot fit
-    dof = len(contrasts)
-    x = contrasts @ features * prior.feature_scales
-    y = contrasts @ (phenotypes - phenotypes[0])
+    rows = _People(people)
+    dof = rows.count - 1
+    x, y = rows.centred(features), rows.centred(phenotypes - phenotypes[0])
+    kernel = rows.centred(rows.centred(fc_kernel).T)
+    if matches is None:
+        matches = np.zeros((x.shape[1], y.shape[1]))
+    declared = matches.any(axis=0)
+    slopes = SLOPES if declared.any() else SLOPES[:1]
+    if declared.any():
+        # A prediction in standard deviations cannot rightly vary by more than one.
+        matches = matches * y.std(axis=0, ddof=1) / np.maximum((x @ matches).std(axis=0, ddof=1), 1)
 
-    kernels = np.array([x @ x.T, contrasts @ fc_kernel @ contrasts.T])
-    variances = np.trace(kernels, axis1=1, axis2=2) / dof
-    possible = prior.mixtures > 0
-    gains = MIXTURES[possible] / np.where(variances > 1e-12, variances, np.inf)
-    eigenvalues, vectors = np.linalg.eigh(np.tensordot(gains, kernels, 1))
+    possible = np.flatnonzero(prior.mixtures)
+    on_features, on_fc = (gains[possible] for gains in _gains(x, kernel, prior))
+    fits = [
+        _Mixture(x, kernel, *gains, y, matches, slopes)
+        for gains in zip(on_features, on_fc, strict=True)
+    ]
 
-    # Axes from here on: mixture, strength or component, component or phenotype.
-    inverse = 1 / (1 + STRENGTHS[:, None] * np.maximum(eigenvalues, 0)[:, None])
-    rotated = vectors.mT @ y
-    misfit = np.maximum(inverse @ rotated**2, np.finfo(float).tiny)
-    log_evidence = (np.log(inverse).sum(axis=2, keepdims=True) - dof * np.log(misfit)) / 2
-    log_prior = np.log(np.outer(prior.mixtures[possible], STRENGTH_PRIOR))[..., None]
-    weights = softmax(log_evidence + log_prior, axis=(0, 1))
+    # Axes: mixture, slope, strength, phenotype.
+    log_prior = np.log(prior.mixtures[possible])[:, None, None, None] + _log_prior(slopes, declared)
+    weights = special.softmax([fit.log_evidence for fit in fits] + log_prior, axis=(0, 1, 2))
+    duals = np.array([fit.dual(weight) for fit, weight in zip(fits, weights, strict=True)])
+    feature_weights = matches * (slopes @ weights.sum(axis=(0, 2)))
+    feature_weights += (on_features[..., None] * (x.T @ duals)).sum(axis=0)
+    dual = rows.spread(np.tensordot(on_fc, duals, 1))
 
-    duals = vectors @ ((STRENGTHS[:, None] * inverse).mT @ weights * rotated)
-    on_sources, on_fc = np.tensordot(gains.T, duals, 1)
-    feature_weights, dual = (x * prior.feature_scales).T @ on_sources, contrasts.T @ on_fc
     residuals = phenotypes - features @ feature_weights - fc_kernel @ dual
-    of_people = average @ residuals
+    of_people = rows.average(residuals)
+    # Where a person has several rows, a single row also strays from their average.
+    within = np.square(residuals - of_people[rows.person]).mean(axis=0)
+    left_out = (weights * [fit.left_out_variance for fit in fits]).sum(axis=(0, 1, 2))
+    probabilities = np.zeros((len(prior.mixtures), *weights.shape[2:]))
+    probabilities[possible] = weights.sum(axis=1)
+    held = np.where(declared, weights[:, slopes > 0].sum(axis=(0, 1, 2)), np.nan)
+    intercept, scale = of_people.mean(axis=0), np.sqrt(left_out + within)
+    return Posterior(feature_weights, dual, intercept, scale, dof, probabilities, held)
 
-    # A left-out person's predictive variance, at the training people's mean precision. Where a
-    # person has several rows, a single row also strays from their average.
-    left_out = misfit / dof * len(distinct) / inverse.sum(axis=2, keepdims=True)
-    within = np.square(residuals - of_people[person]).mean(axis=0)
-    scale = np.sqrt((weights * left_out).sum(axis=(0, 1)) + within)
-    probabilities = np.zeros((len(MIXTURES), *weights.shape[1:]))
-    probabilities[possible] = weights
-    return Posterior(feature_weights, dual, of_people.mean(axis=0), scale, dof, probabilities)
+
+class _People:
+    """Moves values between rows and the people that they belong to."""
+
+    def __init__(self, people: np.ndarray) -> None:
+        _, self.person, self.sizes = np.unique(people, return_inverse=True, return_counts=True)
+        self.count = len(self.sizes)
+
+    def average(self, values: np.ndarray) -> np.ndarray:
+        ordered = values[np.argsort(self.person)]
+        if self.count == len(values):
+            return ordered
+        return np.add.reduceat(ordered, np.cumsum(self.sizes) - self.sizes) / self.sizes[:, None]
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """What an intercept cannot fit."""
+        averages = self.average(values)
+        return averages - averages.mean(axis=0)
+
+    def spread(self, duals: np.ndarray) -> np.ndarray:
+        """The transpose of `centred`."""
+        return ((duals - duals.mean(axis=0)) / self.sizes[:, None])[self.person]
+
+
+def _gains(x: np.ndarray, kernel: np.ndarray, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
+    """For each mixture, the prior variance of each feature's weight, and the factor on log-FC."""
+    n_predictions, squares = len(prior.feature_scales), x.var(axis=0, ddof=1)
+    variances = np.array(
+        [
+            squares[:n_predictions] @ prior.feature_scales**2,
+            squares[n_predictions:].sum(),
+            np.trace(kernel) / (len(x) - 1),
+        ]
+    )
+    if prior.pooled:
+        variances[0] += WEAK_VARIANCE
+    gains = prior.shares / np.where(variances > 1e-12, variances, np.inf)
+    on_geometry = np.repeat(gains[:, [1]], x.shape[1] - n_predictions, axis=1)
+    return np.hstack([gains[:, [0]] * prior.feature_scales**2, on_geometry]), gains[:, 2]
+
+
+def _log_prior(slopes: np.ndarray, declared: np.ndarray) -> np.ndarray:
+    """Of each slope and strength, for each phenotype."""
+    strengths = np.where(slopes[:, None] == 0, STRENGTH_PRIOR, STRENGTH_PRIOR_WITH_MATCH)
+    joint = strengths / strengths.sum(axis=1, keepdims=True) * SLOPE_PRIOR[: len(slopes), None]
+    return np.where((slopes == 0)[:, None, None] | declared, np.log(joint)[..., None], -np.inf)
+
+
+class _Mixture:
+    """One kernel's regressions, with the axes slope, strength and phenotype."""
+
+    def __init__(
+        self,
+        x: np.ndarray,
+        kernel: np.ndarray,
+        on_features: np.ndarray,
+        on_fc: float,
+        y: np.ndarray,
+        matches: np.ndarray,
+        slopes: np.ndarray,
+    ) -> None:
+        root = (x * np.sqrt(on_features))[:, on_features > 0]
+        if on_fc == 0 and root.shape[1] < len(x) / 2:
+            self.vectors, singular, _ = np.linalg.svd(root, full_matrices=False)
+            eigenvalues = singular**2
+        else:
+            eigenvalues, self.vectors = np.linalg.eigh(root @ root.T + on_fc * kernel)
+        self.slopes, self.inverse = slopes, 1 / (1 + np.outer(STRENGTHS, eigenvalues.clip(0)))
+        fitted, dof = 1 - self.inverse, len(x) - 1
+
+        # The misfit of ``y - slope * match`` is a quadratic in the slope.
+        self.y = self.vectors.T @ y
+        misfit = (np.vecdot(y, y, axis=0) - fitted @ self.y**2)[None]
+        self.match = np.zeros(1)
+        if len(slopes) > 1:
+            used = matches.any(axis=1)
+            match = x[:, used] @ matches[used]
+            self.match = self.vectors.T @ x[:, used] @ matches[used]
+            cross = np.vecdot(y, match, axis=0) - fitted @ (self.y * self.match)
+            square = np.vecdot(match, match, axis=0) - fitted @ self.match**2
+            misfit = misfit + slopes[:, None, None] * (slopes[:, None, None] * square - 2 * cross)
+        misfit = np.maximum(misfit, np.finfo(float).tiny)
+        self.log_evidence = (np.log(self.inverse).sum(axis=1)[:, None] - dof * np.log(misfit)) / 2
+        # A left-out person's predictive variance, at the training people's mean precision.
+        self.left_out_variance = misfit / dof * len(x) / (dof - fitted.sum(axis=1))[:, None]
+
+    def dual(self, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of the regressions' duals, as far as the kernel sees them."""
+        shrinkage = (STRENGTHS[:, None] * self.inverse).T
+        rotated = shrinkage @ weights.sum(axis=0) * self.y
+        if len(self.slopes) > 1:
+            rotated -= shrinkage @ np.tensordot(self.slopes, weights, 1) * self.match
+        return self.vectors @ rotated
 
 
 def half_width(scale: np.ndarray | float, dof: float | None, coverage: float) -> np.ndarray:
     """How far on each side of a prediction an interval reaches."""
     if not 0 < coverage < 1:
         raise ValueError(f"Expected a coverage between 0 and 1, such as 0.9; got {coverage!r}.")
-    return scale * stats.t.ppf((1 + coverage) / 2, dof)
+    return scale * special.stdtrit(dof, (1 + coverage) / 2)

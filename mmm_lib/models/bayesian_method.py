@@ -7,14 +7,20 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mmm_lib.models.bayesian import Posterior, Prior, solve_bayesian
-from mmm_lib.models.features import Features, Kernel, View, log_fc_edges, source_outputs
+from mmm_lib.models.features import Features, Kernel, View, log_fc_edges
 from mmm_lib.models.linear_model import NO_WEIGHTS, LinearModel
+from mmm_lib.models.matches import Matchable
 from mmm_lib.models.method import Fit, Method, Sample
 from mmm_lib.models.sources.model import SourceModel
+from mmm_lib.models.stacker_inputs import stacker_inputs
 
 
 def source_prior(features: Features) -> Prior:
     return Prior.of(features.sources)
+
+
+def matchable(features: Features) -> Matchable:
+    return Matchable.of(features.sources)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +33,20 @@ class Bayesian(Method):
 
     @property
     def source_view(self) -> View | None:
-        return source_outputs if self.with_sources else None
+        return stacker_inputs if self.with_sources else None
+
+    @property
+    def takes_match(self) -> bool:
+        return self.with_sources
 
     def views(self, sources: SourceModel | None) -> list[Callable[[Features], Any]]:
         if self.with_sources:
-            return [Kernel(log_fc_edges), source_outputs, source_prior]
+            return [Kernel(log_fc_edges), stacker_inputs, source_prior, matchable]
         return [Kernel(log_fc_edges)]
 
     def outputs(self, features: Features) -> np.ndarray:
         return (
-            features.values(source_outputs) if self.with_sources else np.empty((len(features), 0))
+            features.values(stacker_inputs) if self.with_sources else np.empty((len(features), 0))
         )
 
     def fit(self, features: Features, samples: Sequence[Sample]) -> Iterator["BayesianFit"]:
@@ -45,8 +55,20 @@ class Bayesian(Method):
         for sample in samples:
             rows = sample.rows
             among = kernel[np.ix_(rows, rows)]
-            fit = solve_bayesian(outputs[rows], among, sample.phenotypes, sample.people, prior)
+            matches = self._matches(features, sample.like, outputs.shape[1])
+            y, people = sample.phenotypes, sample.people
+            fit = solve_bayesian(outputs[rows], among, y, people, prior, matches)
             yield BayesianFit(self, rows, fit)
+
+    def _matches(
+        self, features: Features, like: Sequence[str | None], n_inputs: int
+    ) -> np.ndarray | None:
+        declared = {text for text in like if text is not None}
+        if not (self.takes_match and declared):
+            return None
+        known = features.shared(matchable)
+        weights = {text: known.find(text).weights(n_inputs) for text in declared}
+        return np.array([np.zeros(n_inputs) if text is None else weights[text] for text in like]).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +76,11 @@ class BayesianFit(Fit):
     method: Bayesian
     rows: np.ndarray
     posterior: Posterior
+
+    @property
+    def match_probability(self) -> np.ndarray:
+        """For each phenotype, the belief left in its declared match; NaN without one."""
+        return self.posterior.match_probability
 
     def predict(self, features: Features) -> np.ndarray:
         towards = features.kernel(log_fc_edges, self.rows).T
@@ -73,4 +100,7 @@ class BayesianFit(Fit):
         )
 
     def details(self) -> dict[str, Any]:
-        return {"probabilities": self.posterior.probabilities[..., 0]}
+        return {
+            "probabilities": self.posterior.probabilities[..., 0],
+            "match_probability": float(self.match_probability[0]),
+        }

@@ -4,8 +4,6 @@ A few large modes make up most of a scan's FC, and so most of its correlation wi
 Taming them lets the many smaller modes count. No other scan is involved, so nothing can leak.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,7 +19,6 @@ def log_fc(fc: ArrayLike) -> np.ndarray:
     Parameters
     ----------
     fc : array of shape (n_people, n_edges) or (n_people, n_parcels, n_parcels)
-        Rows of a length that no matrix has are only normalised.
 
     Returns
     -------
@@ -29,17 +26,9 @@ def log_fc(fc: ArrayLike) -> np.ndarray:
     """
     edges = as_edges(fc)
     logs = np.empty(edges.shape, np.float32)
-    for rows, block in log_fc_blocks(edges):
-        logs[rows] = block
-    return logs
-
-
-def log_fc_blocks(edges: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """`log_fc` of a few rows at a time, with their place in `edges`."""
-    is_triangle = np.sqrt(1 + 8 * edges.shape[1]).is_integer()
     for rows in row_blocks(edges, BLOCK_EDGES):
-        unit = normalize(edges[rows])
-        yield rows, _on_log_scale(unit) if is_triangle else unit
+        logs[rows] = _on_log_scale(normalize(edges[rows]))
+    return logs
 
 
 def _on_log_scale(unit: np.ndarray) -> np.ndarray:

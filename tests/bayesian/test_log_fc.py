@@ -51,13 +51,10 @@ def test_dead_parcels_and_constant_scans():
     np.testing.assert_allclose(np.linalg.norm(logs, axis=1), [1, 0, 1, 1], atol=1e-6)
 
 
-def test_rows_that_are_no_matrix_are_only_normalised():
-    rows = np.random.default_rng(0).random((3, 11))
-    np.testing.assert_allclose(mmm.log_fc(rows), mmm.normalize(rows), atol=1e-6)
-
-
 def test_bad_input_is_refused():
     with pytest.raises(ValueError, match=r"fc\[None\]"):
         mmm.log_fc(scans(0)[0])
     with pytest.raises(ValueError, match="infinite"):
         mmm.log_fc([[np.inf, 0, 1]])
+    with pytest.raises(ValueError, match="edges"):
+        mmm.log_fc(np.ones((3, 11)))
