@@ -16,8 +16,8 @@ from mmm_lib.models.sources.model import SourceModel
 
 # The rows are: sources alone, both, FC alone. FC counts for more as most of it is no signal.
 MIXTURES = np.array([[1.0, 0.0], [1.0, 8.0], [0.0, 16.0]])  # the paper's sources, log-FC
-POOLED_MIXTURES = np.array([[2.0, 0, 0], [6, 2, 16], [0, 2, 16]])  # sources, geometry, log-FC
-WEAK_VARIANCE = 0.5  # pooled predictions whose variances sum to less than this fade out
+POOLED_MIXTURES = np.array([[1.0, 0, 0], [6, 2, 16], [0, 2, 16]])  # sources, geometry, log-FC
+WEAK_VARIANCE = 0.7  # pooled predictions whose variances sum to less than this fade out
 STRENGTHS = 0.02 * 2.0 ** np.arange(9)
 STRENGTH_PRIOR = 1 / (1 + STRENGTHS**2)
 HALF_TRUSTED_PEOPLE = 2000
@@ -66,8 +66,9 @@ class Prior:
         if sources is None:
             return Prior(np.empty(0), np.array([0.0, 0.0, 1.0]))
         sizes = [cohort.n_people or np.inf for cohort in sources.cohorts]
-        alone = MAX_TRUST * trust(sum(sizes))
         if sources.pooled is not None:
+            # Useless pooled predictions fade out of "both", so FC alone needs no place of its own.
+            alone = MAX_TRUST * trust(sum(sizes)) ** 2
             return Prior(np.ones(len(sources.pooled.names)), np.array([alone, 1 - alone, 0]), True)
         people = {
             name: size
@@ -75,6 +76,7 @@ class Prior:
             for name in SourceModel((cohort,)).feature_names()
         }
         scales = np.sqrt([trust(people[name]) for name in sources.feature_names()])
+        alone = MAX_TRUST * trust(sum(sizes))
         both = SHARE_OF_BOTH * (1 - alone)
         return Prior(scales, np.array([alone, both, 1 - alone - both]))
 
