@@ -1,8 +1,7 @@
 """The K-shot protocol on ABIDE: each large site in turn is the target, and the rest are sources."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,16 +12,22 @@ from mmm_lib.cache import StageCache
 from mmm_lib.data.abide import read_abide
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.fingerprint import fingerprint
-from mmm_lib.evaluation.coverage import interval_coverage
-from mmm_lib.evaluation.kshot import kshot
+from mmm_lib.evaluation.held_out_site import (
+    NETWORK,
+    WITH_NETWORK,
+    WITH_RIDGES,
+    mean_of_draws,
+    score_site,
+)
+from mmm_lib.evaluation.stored import stored_results
 from mmm_lib.evaluation.useless_sources import shuffled, unrelated
+from mmm_lib.models.sources.pooled import PooledModels, fit_pooled
 from mmm_lib.models.sources.training import train_sources
 from mmm_lib.progress import progress
 from mmm_lib.storage import PathLike
 
 TARGET_SITES = ("NYU", "UM", "UCLA")
 TARGET_PHENOTYPES = ("age", "FIQ", "VIQ", "PIQ", "diagnosis")
-KS = (10, 20, 50)
 MIN_SOURCE_PEOPLE = 40
 COMPARED = ("krr", "multilayer", "bayesian", "bayesian_fc")
 
@@ -33,8 +38,8 @@ FAMILIES = (
     ("diagnosis", "ADOS", "ADI-R social", "ADI-R verbal", "SRS"),
 )
 CONTROLS = {"shuffled": shuffled, "unrelated": unrelated}
-VARIANTS = ("included", "removed", *CONTROLS)
-STORED = Path(__file__).with_name("abide_draws.tsv")
+VARIANTS = ("included", "removed", *CONTROLS, "network")
+MATCHES = {name: f"ABIDE/{name}" for name in TARGET_PHENOTYPES}
 
 
 def as_source(people: Cohort, name: str, without: Sequence[str] = ()) -> Cohort:
@@ -64,10 +69,15 @@ def abide_scores(
     repeats: int = 100,
     seed: int = 0,
     *,
+    methods: Sequence[str] | None = None,
+    sites: Sequence[str] = TARGET_SITES,
     n_jobs: int | None = None,
     cache: StageCache | None = None,
 ) -> pd.DataFrame:
-    """Score the methods on every target site, with ridge-only sources.
+    """Score the methods on every target site.
+
+    The paper's methods get the tiers of `split_sites`. `bayesian` gets the same people as one
+    cohort with sites, as ``train_sources([[others]], site="site")`` gives them.
 
     Parameters
     ----------
@@ -75,74 +85,107 @@ def abide_scores(
         From `read_abide`.
     variants : list of str
         What the sources know. "included": every phenotype, the target's among them. "removed": all
-        but the target's family. "shuffled" and "unrelated": nothing of use. All share their draws.
+        but the target's family. "shuffled" and "unrelated": nothing of use. Those are ridge only;
+        "network" is "included" with a small network. All share their draws.
+    methods : list of str, optional
+        Run only these.
+    sites : list of str
+        Run only these targets.
 
     Returns
     -------
     DataFrame
-        The table of `kshot`, with ``sources`` for the variant. ``covered`` is the share of test
-        people inside the 90% intervals of `bayesian`; diagnosis has none.
+        The table of `score_site`, with ``sources`` for the variant.
     """
-    if not variants or not set(variants) <= set(VARIANTS):
+    if isinstance(variants, str) or not variants or not set(variants) <= set(VARIANTS):
         raise ValueError(f"Expected a list of variants among {VARIANTS}; got {variants!r}.")
-    digest = fingerprint(abide)
+    key = [fingerprint(abide), list(variants), methods, repeats, seed]
 
     # The cohort is an argument, so that workers share its FC instead of each task copying it.
-    def task(cohort: Cohort, variant: str, site: str, without: tuple[str, ...]) -> pd.DataFrame:
+    def task(cohort: Cohort, site: str) -> pd.DataFrame:
         def compute() -> pd.DataFrame:
             with threadpool_limits(1):  # so that rounding does not depend on the workers
-                return _score_site(cohort, variant, site, without, repeats, seed)
+                tables = _variants_at(cohort, site, variants, methods, repeats, seed)
+                return pd.concat(tables, ignore_index=True)
 
-        key = [digest, variant, site, without, repeats, seed]
-        return compute() if cache is None else cache.table("abide", key, compute)
+        return compute() if cache is None else cache.table("abide", [site, *key], compute)
 
-    tasks = [
-        delayed(task)(abide, variant, site, without)
-        for variant in variants
-        for site in TARGET_SITES
-        for without in (FAMILIES if variant == "removed" else [()])
-    ]
+    tasks = [delayed(task)(abide, site) for site in sites]
     tables = Parallel(n_jobs=n_jobs, return_as="generator")(tasks)
     return pd.concat(progress(tables, "ABIDE", len(tasks)), ignore_index=True)
 
 
-def _score_site(
-    abide: Cohort, variant: str, site: str, without: tuple[str, ...], repeats: int, seed: int
-) -> pd.DataFrame:
-    tiers, target = split_sites(abide, site, without)
-    methods = ["krr", "stacking", "dataset_stacking", "multilayer", "bayesian", "bayesian_fc"]
-    if variant in CONTROLS:
-        rng = np.random.default_rng([seed, TARGET_SITES.index(site)])
-        tiers = [[CONTROLS[variant](cohort, rng) for cohort in tier] for tier in tiers]
-        methods = list(COMPARED)
-    if without:
-        target = target.select(columns=[name for name in without if name in TARGET_PHENOTYPES])
-    sources = train_sources(tiers, network=None, random_state=seed, device="cpu")
-    scores = kshot(target, sources, methods, KS, repeats, seed).assign(sources=variant)
-    covered = interval_coverage(target, sources, KS, repeats, seed).assign(method="bayesian")
-    return scores.merge(covered[covered["phenotype"] != "diagnosis"], how="left")
+def _variants_at(
+    abide: Cohort,
+    site: str,
+    variants: Sequence[str],
+    wanted: Sequence[str] | None,
+    repeats: int,
+    seed: int,
+) -> Iterator[pd.DataFrame]:
+    pooled = None
+    for variant in variants:
+        available = {"included": WITH_RIDGES, "removed": WITH_RIDGES, "network": WITH_NETWORK}
+        methods = [m for m in available.get(variant, COMPARED) if wanted is None or m in wanted]
+        if pooled is None and "bayesian" in methods:
+            pooled = _pooled_variants(abide, site, seed)
+        for without in FAMILIES if variant == "removed" else [()]:
+            tiers, target = split_sites(abide, site, without)
+            if variant in CONTROLS:
+                rng = np.random.default_rng([seed, TARGET_SITES.index(site)])
+                tiers = [[CONTROLS[variant](cohort, rng) for cohort in tier] for tier in tiers]
+            if without:
+                target = target.select(columns=[n for n in without if n in TARGET_PHENOTYPES])
+            sources = train_sources(
+                tiers,
+                network=NETWORK if variant == "network" else None,
+                pooled=False,
+                digests=False,
+                random_state=seed,
+                device="cpu",
+            )
+            like = None
+            if pooled is not None and "bayesian" in methods:
+                own = pooled[variant if variant in CONTROLS else "included"]
+                kept = [name for name in own.names if name.partition("/")[2] not in without]
+                sources = replace(sources, pooled=own.select(kept))
+                like = MATCHES if variant == "included" else None
+            scores = score_site(target, sources, methods, repeats, seed, like=like)
+            yield scores.assign(sources=variant)
 
 
-def mean_of_draws(scores: pd.DataFrame) -> pd.DataFrame:
-    """`abide_scores`, averaged over sites and phenotypes, for the methods of the stored table."""
-    kept = scores[scores["method"].isin(COMPARED)]
-    draws = kept.groupby(["sources", "method", "k", "repeat"], sort=False)
-    return draws[["r", "cod", "covered"]].mean().round(5).reset_index()
+def _pooled_variants(abide: Cohort, site: str, seed: int) -> dict[str, PooledModels]:
+    """The other sites' pooled models, as they are and under each control.
+
+    Each phenotype is fitted apart, so one fit serves all three and computes log-FC only once.
+    """
+    others = abide.select(abide.column("site").ne(site).to_numpy())
+    real = as_source(others, "ABIDE")
+    rng = np.random.default_rng([seed, TARGET_SITES.index(site)])
+    tables = {"included": real.phenotypes}
+    for name, control in CONTROLS.items():
+        tables[name] = control(real, rng).phenotypes.add_prefix(f"{name} ")
+    table = pd.concat([*tables.values(), others.column("site")], axis=1)
+    pooled = fit_pooled([replace(real, phenotypes=table)], "site")
+    return {name: pooled.select([f"ABIDE/{c}" for c in own]) for name, own in tables.items()}
 
 
 def abide_draws(
-    folder: PathLike,
+    folder: PathLike | None,
     repeats: int = 100,
     seed: int = 0,
     *,
     n_jobs: int | None = None,
     cache: StageCache | None = None,
 ) -> tuple[pd.DataFrame, bool]:
-    """`mean_of_draws` for every variant, and whether it was computed from `folder`.
+    """`mean_of_draws` for the ridge-only variants, and whether it was computed from `folder`.
 
-    If there is no such folder, it is the table that ships with the library: 100 draws of seed 0.
+    With no folder named, it is the table that ships with the library: 100 draws of seed 0.
     """
-    if not Path(folder).expanduser().exists():
-        return pd.read_csv(STORED, sep="\t"), False
-    scores = abide_scores(read_abide(folder), VARIANTS, repeats, seed, n_jobs=n_jobs, cache=cache)
+    variants = [variant for variant in VARIANTS if variant != "network"]
+    if not folder:
+        stored = stored_results("draws")
+        stored = stored[stored["cohort"].eq("ABIDE") & stored["sources"].isin(variants)]
+        return stored.drop(columns="cohort").reset_index(drop=True), False
+    scores = abide_scores(read_abide(folder), variants, repeats, seed, n_jobs=n_jobs, cache=cache)
     return mean_of_draws(scores), True

@@ -12,7 +12,6 @@ from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.simulator import DESIGNS, N_TRAITS, Population
 from mmm_lib.evaluation.kshot import PAPER_KS, kshot
 from mmm_lib.evaluation.useless_sources import shuffled
-from mmm_lib.models.methods import WITHOUT_SOURCES
 from mmm_lib.models.sources.training import train_sources
 
 RELATEDNESS = (0.0, 0.4, 0.7, 0.9, 1.0)
@@ -71,7 +70,7 @@ def gain_map(
     def score(cohort: Cohort | None) -> pd.DataFrame:
         with threadpool_limits(1):  # so that rounding does not depend on the workers
             if cohort is None:
-                return kshot(target, None, WITHOUT_SOURCES, ks, repeats, seed)
+                return kshot(target, None, ["krr", "bayesian_fc"], ks, repeats, seed)
             sources = train_sources([[cohort]], network=None, random_state=seed, device="cpu")
             return kshot(target, sources, ["multilayer", "bayesian"], ks, repeats, seed)
 

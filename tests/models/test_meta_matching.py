@@ -99,7 +99,8 @@ def test_bayesian_fc_is_bayesian_without_sources(small_sources, study, y):
 def test_the_weights_are_all_that_a_prediction_needs(small_sources, study, y):
     model = mmm.MetaMatching(small_sources).fit(study.fc[:K], y[:K])
     fit = model.model_
-    by_hand = small_sources.transform(study) @ fit.feature_weights + fit.intercept
+    inputs = small_sources.pooled.predict(mmm.log_fc(study.fc))
+    by_hand = inputs @ fit.feature_weights + fit.intercept
     by_hand += mmm.log_fc(study.fc) @ fit.log_fc_weights
     np.testing.assert_allclose(model.predict(study), by_hand, atol=1e-6)
 

@@ -1,0 +1,57 @@
+"""``mmm benchmark``: every method on real cohorts."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+FOLDERS = {"ABIDE": "abide", "FCP": "fcp", "ADHD-200": "adhd200"}
+
+
+def add_commands(commands: Any) -> None:
+    summary = "score every method on real cohorts, with whole sites held out"
+    parser = commands.add_parser("benchmark", help=summary, description=summary)
+    parser.add_argument("--out", type=Path, required=True, help="a folder for two tables")
+    parser.add_argument(
+        "--cohorts",
+        nargs="+",
+        type=str.upper,
+        choices=list(FOLDERS),
+        help="the targets; by default ABIDE, and each other cohort whose data are found",
+    )
+    for name, folder in FOLDERS.items():
+        where = f"{name}'s data; by default ~/mmm_data/{folder}, or $MMM_DATA/{folder}"
+        parser.add_argument(f"--{folder}-folder", metavar="DIR", help=where)
+    parser.add_argument("--repeats", type=int, default=100, help="draws (default: 100)")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, help="joblib workers")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier tables")
+    parser.set_defaults(run=benchmark)
+
+
+def benchmark(arguments: argparse.Namespace) -> None:
+    from mmm_lib.data.downloads import find_data, require_data
+    from mmm_lib.evaluation.real_benchmark import SOURCES, real_benchmark
+    from mmm_lib.models.splits import seed_of
+    from mmm_lib.storage import atomic_file
+
+    if arguments.repeats < 1:
+        raise ValueError(f"Expected --repeats to be 1 or more; got {arguments.repeats}.")
+    files = {table: arguments.out.expanduser() / f"{table}.tsv" for table in ("draws", "sites")}
+    if not arguments.overwrite and any(file.exists() for file in files.values()):
+        raise ValueError(f"{arguments.out} has results. Choose another --out, or add --overwrite.")
+    places = {name: (f, getattr(arguments, f"{f}_folder")) for name, f in FOLDERS.items()}
+    found = [name for name, place in places.items() if find_data(*place)]
+    targets = [name for name in FOLDERS if name in (arguments.cohorts or ["ABIDE", *found])]
+    needed = [name for target in targets for name in (target, *SOURCES[target])]
+    folders = {name: require_data(*places[name]) for name in needed}
+    files["draws"].parent.mkdir(parents=True, exist_ok=True)
+
+    seed = seed_of(arguments.seed)
+    tables = real_benchmark(folders, targets, arguments.repeats, seed, n_jobs=arguments.jobs)
+    for table, file in files.items():
+        with atomic_file(file) as partial:
+            tables[table].to_csv(partial, sep="\t", index=False)
+    rows = ["cohort", "sources", "method"]
+    means = tables["draws"].pivot_table(["r", "cod"], rows, "k", sort=False)
+    print(means.to_string(float_format="{:z.3f}".format, na_rep=""))
+    print(f"Real data. Wrote {' and '.join(map(str, files.values()))}.")

@@ -1,0 +1,84 @@
+"""One site of a real cohort as the target of the K-shot protocol, and summaries over sites."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.evaluation.coverage import accuracy_and_coverage
+from mmm_lib.evaluation.draws import MAX_SHARED_VALUE
+from mmm_lib.evaluation.kshot import Protocol
+from mmm_lib.models.sources.model import SourceModel
+from mmm_lib.models.sources.network_settings import NetworkSettings
+
+KS = (10, 20, 50)
+MIN_TEST_PEOPLE = 15
+STACKERS = ("stacking", "dataset_stacking", "multilayer")
+WITH_RIDGES = ("krr", "basic", *STACKERS, "bayesian", "bayesian_fc")
+WITH_NETWORK = ("krr", "transfer", "basic", "finetune", *STACKERS)
+# Small, as its sources are. On ABIDE it validates about as well as the ridges do.
+NETWORK = NetworkSettings(
+    hidden=(64, 32),
+    dropout=0.1,
+    batch_size=32,
+    learning_rate=0.05,
+    weight_decay=1e-3,
+    max_epochs=20,
+    patience=8,
+)
+SCORES = ["r", "cod", "covered"]
+
+
+def score_site(
+    target: Cohort,
+    sources: SourceModel,
+    methods: Sequence[str],
+    repeats: int,
+    seed: int,
+    *,
+    ks: Sequence[int] = KS,
+    like: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """The table of `kshot` and ``covered``, for each phenotype and K that the site can bear.
+
+    With `like`, `bayesian` runs twice more on those phenotypes: as ``bayesian_matched``, and with
+    each match declared the wrong way round, as ``bayesian_reversed``.
+    """
+    values = target.scores()
+    commonest = values.apply(lambda column: column.value_counts(normalize=True).max())
+    values = values.loc[:, commonest < MAX_SHARED_VALUE]
+    runs: dict[str | None, Mapping[str, str] | None] = {None: None}
+    if like:
+        runs["bayesian_matched"] = like
+        runs["bayesian_reversed"] = {name: f"-{source}" for name, source in like.items()}
+
+    tables, features = [], None
+    for k in ks:
+        usable = values.columns[values.count() >= k + MIN_TEST_PEOPLE]
+        for label, declared in runs.items():
+            names = [name for name in usable if declared is None or name in declared]
+            if not names:
+                continue
+            matches = None if declared is None else {name: declared[name] for name in names}
+            chosen = methods if label is None else ["bayesian"]
+            protocol = Protocol(target, sources, chosen, names, "cpu", matches)
+            # The scans are the same each time, so their views are computed once.
+            features = protocol.features = protocol.features if features is None else features
+            table = protocol.run(k, repeats, seed, measure=accuracy_and_coverage)
+            tables.append(table if label is None else table.assign(method=label))
+    scores = pd.concat(tables, ignore_index=True)
+    two_valued = scores["phenotype"].isin(values.columns[values.nunique() == 2])
+    return scores.assign(covered=scores["covered"].mask(two_valued))
+
+
+def mean_of_draws(scores: pd.DataFrame) -> pd.DataFrame:
+    """One cohort's scores, averaged over the sites and phenotypes that have every K."""
+    n_ks = scores.groupby(["target", "phenotype"])["k"].transform("nunique")
+    draws = scores[n_ks == n_ks.max()].groupby(["sources", "method", "k", "repeat"], sort=False)
+    return draws[SCORES].mean().round(4).reset_index()
+
+
+def mean_of_sites(scores: pd.DataFrame) -> pd.DataFrame:
+    """One cohort's scores, averaged over draws."""
+    cells = scores.groupby(["sources", "target", "phenotype", "method", "k"], sort=False)
+    return cells[SCORES].mean().round(4).reset_index()
