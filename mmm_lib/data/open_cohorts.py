@@ -7,6 +7,7 @@ in ``fc_ids.txt``, ``participants.tsv``, and the parcels' MNI coordinates in ``p
 from dataclasses import replace
 from pathlib import Path
 
+from mmm_lib.data.atlas_files import load_atlas
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.reading import read_cohort
 from mmm_lib.storage import PathLike
@@ -42,4 +43,4 @@ def _read(name: str, folder: PathLike, columns: dict[str, str]) -> Cohort:
     table = cohort.scores(list(columns.values())).set_axis(list(columns), axis=1)
     table.insert(1, "female", cohort.column("sex").map({"F": 1.0, "M": 0.0}))
     table["site"] = cohort.column("site").str.replace(r"_\d$", "", regex=True)
-    return replace(cohort, phenotypes=table, groups=cohort.people, atlas=parcels)
+    return replace(cohort, phenotypes=table, groups=cohort.people, atlas=load_atlas(parcels))

@@ -11,6 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from mmm_lib.data.abide import read_abide
+from mmm_lib.data.atlas_files import load_atlas
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.open_cohorts import read_adhd200, read_fcp
 from mmm_lib.evaluation.abide import VARIANTS, abide_scores, as_source
@@ -31,7 +32,7 @@ from mmm_lib.storage import PathLike
 
 READERS = {"ABIDE": read_abide, "FCP": read_fcp, "ADHD-200": read_adhd200}
 SOURCES = {"ABIDE": ("ABIDE",), "FCP": ("ABIDE",), "ADHD-200": ("ABIDE", "FCP")}
-SHARE_PEOPLE_WITH_ABIDE_NYU = ("NYU", "NewYork_a")
+SHARE_PEOPLE_WITH_ABIDE_NYU = ("NYU", "NewYork_a", "NewYork_b")
 FCP_KS = (10, 20)  # only one of its sites has enough people for more
 MIN_SITE_PEOPLE = 20 + MIN_TEST_PEOPLE
 
@@ -109,5 +110,5 @@ def source_tiers(cohorts: Mapping[str, Cohort], name: str, site: str) -> list[li
         if site in SHARE_PEOPLE_WITH_ABIDE_NYU:
             cohort = cohort.select(cohort.column("site").ne("NYU").to_numpy())
         table = as_source(cohort, cohort.name).phenotypes.assign(site=cohort.column("site"))
-        tiers.append([replace(cohort, phenotypes=table, atlas=cohort.atlas or "cc200")])
+        tiers.append([replace(cohort, phenotypes=table, atlas=cohort.atlas or load_atlas("cc200"))])
     return tiers

@@ -130,7 +130,7 @@ def solve_bayesian(
     kernel = rows.centred(rows.centred(fc_kernel).T)
     if matches is None:
         matches = np.zeros((x.shape[1], y.shape[1]))
-    declared = matches.any(axis=0)
+    declared = np.count_nonzero(matches, axis=0) > 0
     slopes = SLOPES if declared.any() else SLOPES[:1]
     if declared.any():
         # A prediction in standard deviations cannot rightly vary by more than one.
@@ -234,14 +234,14 @@ class _Mixture:
 
         # The misfit of ``y - slope * match`` is a quadratic in the slope.
         self.y = self.vectors.T @ y
-        misfit = (np.vecdot(y, y, axis=0) - fitted @ self.y**2)[None]
+        misfit = (np.vecdot(y.T, y.T) - fitted @ self.y**2)[None]
         self.match = np.zeros(1)
         if len(slopes) > 1:
             used = matches.any(axis=1)
             match = x[:, used] @ matches[used]
             self.match = self.vectors.T @ x[:, used] @ matches[used]
-            cross = np.vecdot(y, match, axis=0) - fitted @ (self.y * self.match)
-            square = np.vecdot(match, match, axis=0) - fitted @ self.match**2
+            cross = np.vecdot(y.T, match.T) - fitted @ (self.y * self.match)
+            square = np.vecdot(match.T, match.T) - fitted @ self.match**2
             misfit = misfit + slopes[:, None, None] * (slopes[:, None, None] * square - 2 * cross)
         misfit = np.maximum(misfit, np.finfo(float).tiny)
         self.log_evidence = (np.log(self.inverse).sum(axis=1)[:, None] - dof * np.log(misfit)) / 2
