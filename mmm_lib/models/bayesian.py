@@ -16,7 +16,7 @@ from mmm_lib.models.sources.model import SourceModel
 
 # The rows are: sources alone, both, FC alone. FC counts for more as most of it is no signal.
 MIXTURES = np.array([[1.0, 0.0], [1.0, 8.0], [0.0, 16.0]])  # the paper's sources, log-FC
-POOLED_MIXTURES = np.array([[1.0, 0, 0], [6, 2, 16], [0, 2, 16]])  # sources, geometry, log-FC
+POOLED_MIXTURES = np.array([[1.0, 0, 0], [1.5, 0.5, 4], [0, 0, 16]])  # sources, geometry, log-FC
 WEAK_VARIANCE = 0.7  # pooled predictions whose variances sum to less than this fade out
 STRENGTHS = 0.02 * 2.0 ** np.arange(9)
 STRENGTH_PRIOR = 1 / (1 + STRENGTHS**2)
