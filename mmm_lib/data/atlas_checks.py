@@ -88,14 +88,18 @@ def check_anatomy(
     least = MIN_FIT_OF_GROUP if sample.is_group else MIN_FIT_OF_FEW
     to_beat = max(fit + CLEARLY_BETTER, MIN_FIT_OF_FEW, chance)
     expected = f"Expected connectivity in the parcels of {atlas.name}, in their order"
-    for rival in shipped_of_size(len(atlas)):
-        if (other := float(mean @ anatomy(rival))) > max(to_beat, least):
-            raise ValueError(
-                f"{expected}; {_what_the_data_are(rival)} (fit to the anatomy {other:.2f}, "
-                f"against {fit:.2f}). {_how_to_use(rival, mappable)}"
-            )
-    for candidate in (atlas, *shipped_of_size(len(atlas))):
-        check_triangle(mean, anatomy(candidate), f"with the anatomy of {candidate.name}", fit)
+    patterns = {
+        rival: anatomy(rival) for rival in shipped_of_size(len(atlas)) if rival is not atlas
+    }
+    patterns[atlas] = pattern
+    best = max(patterns, key=lambda candidate: mean @ patterns[candidate])
+    if (other := float(mean @ patterns[best])) > max(to_beat, least):
+        raise ValueError(
+            f"{expected}; {_what_the_data_are(best)} (fit to the anatomy {other:.2f}, against "
+            f"{fit:.2f}). {_how_to_use(best, mappable)}"
+        )
+    for candidate, its_pattern in patterns.items():
+        check_triangle(mean, its_pattern, f"with the anatomy of {candidate.name}", fit)
     if len(atlas) == N_PARCELS:
         moved = atlas.select(np.roll(np.arange(N_PARCELS), N_PARCELS - N_CORTICAL).tolist())
         if mean @ anatomy(moved) > to_beat:
@@ -119,7 +123,7 @@ def check_anatomy(
 def _what_the_data_are(rival: Atlas) -> str:
     if not rival.name.startswith("schaefer"):
         return f"the data are in {rival.name}"
-    return f"the data are in {7 if rival.name.endswith('-7') else 17}-network order of Schaefer's"
+    return f"the data are in {7 if rival.name.endswith('-7') else 17}-network order"
 
 
 def _how_to_use(rival: Atlas, mappable: bool) -> str:

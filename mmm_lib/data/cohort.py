@@ -11,7 +11,7 @@ from mmm_lib.data.account import Account
 from mmm_lib.data.atlas import Atlas
 from mmm_lib.data.atlas_files import atlas_of_data, atlas_of_names
 from mmm_lib.data.connectivity import as_edges, count_parcels
-from mmm_lib.data.people import join_groups, person_labels, same_scans
+from mmm_lib.data.people import join_groups, join_likely, person_labels, same_scans
 from mmm_lib.data.scores import as_score, find_column, holds_numbers, is_identifier
 
 PEARSON = "Pearson's r"
@@ -115,7 +115,8 @@ class Cohort:
             return join_groups([self.phenotypes.index, self.groups])
         if self.simulated:
             return join_groups([self.phenotypes.index])
-        return join_groups(person_labels(self.phenotypes), same_scans(self.fc))
+        known = join_groups(person_labels(self.phenotypes), same_scans(self.fc))
+        return join_likely(self.phenotypes, self.fc, known)[0]
 
     def column(self, name: str) -> pd.Series:
         """One column as it was read, whatever the letter case of `name`; text stays text."""

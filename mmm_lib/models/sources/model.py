@@ -1,7 +1,7 @@
 """Trained source models: from a person's FC to one prediction for each source phenotype."""
 
-import shlex
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mmm_lib.data import digests
 from mmm_lib.data.atlas import Atlas
 from mmm_lib.data.atlas_files import atlas_of_names, load_atlas
 from mmm_lib.data.atlas_mapping import AtlasMapping, check_mappable
@@ -21,12 +20,14 @@ from mmm_lib.data.connectivity import (
     count_parcels,
     normalize,
     read_normalized,
+    release_pages,
     row_blocks,
 )
+from mmm_lib.data.digests import recognised
 from mmm_lib.data.parcel_order import align_to, located_atlas
 from mmm_lib.models.log_fc import log_fc
 from mmm_lib.models.network_weights import NetworkWeights
-from mmm_lib.models.sources import description, files
+from mmm_lib.models.sources import description, files, overlap
 from mmm_lib.models.sources.cohort_models import CohortModels
 from mmm_lib.models.sources.pooled import PooledModels
 from mmm_lib.storage import PathLike
@@ -34,7 +35,7 @@ from mmm_lib.storage import PathLike
 STACKING_METHODS = ("stacking", "dataset_stacking", "multilayer")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)  # not frozen, since a pipeline sets attributes on its steps
 class SourceModel:
     """Source models of any number of tiers. They hold weights, and nobody's scan.
 
@@ -90,7 +91,7 @@ class SourceModel:
 
     def __post_init__(self) -> None:
         if self.atlas is None and self.parcels is not None and not self.simulated:
-            object.__setattr__(self, "atlas", atlas_of_names(tuple(self.parcels)))
+            self.atlas = atlas_of_names(tuple(self.parcels))
 
     def __repr__(self) -> str:
         names = ", ".join(cohort.name for cohort in self.cohorts)
@@ -236,36 +237,26 @@ class SourceModel:
         if isinstance(fc, Cohort):
             sources = self.for_cohort(fc)
             return sources.refuse_overlap(sources.align(fc), fc.phenotypes)
+        return overlap.refuse(self._seen_by_cohort(as_edges(fc), table), table, self.folder)
+
+    def recognised(self, edges: np.ndarray, table: pd.DataFrame | None = None) -> np.ndarray | None:
+        """A mask of the aligned scans that trained these models; None if they cannot tell."""
+        return overlap.in_any(self._seen_by_cohort(edges, table))
+
+    def _seen_by_cohort(
+        self, edges: np.ndarray, table: pd.DataFrame | None
+    ) -> dict[str, np.ndarray]:
         known = {c.name: c.digests for c in self.cohorts if c.digests is not None}
         if not known:
-            return digests.refuse_overlap(None, table)
-        edges = as_edges(fc)
-        mapped = (self.to_source_atlas(edges[rows]) for rows in row_blocks(edges))
-        seen = np.hstack([[digests.recognised(b, own) for own in known.values()] for b in mapped])
-        names = [name for name, found in zip(known, seen, strict=True) if found.any()]
-        remedy = self._how_to_do_without(names)
-        return digests.refuse_overlap(
-            np.logical_or.reduce(seen),
-            table,
-            among=f"the scans of {' and '.join(names)} that trained the sources",
-            leave_out=f"{remedy} Or leave them out with --where {{quoted}} (where= in Python).",
-            otherwise=remedy,
-        )
-
-    def _how_to_do_without(self, names: list[str]) -> str:
-        if len(names) == len(self.cohorts):
-            return "Train the sources without these people, or work without sources."
-        in_python = f"sources.without({', '.join(map(repr, names))})"
-        if self.folder is None:
-            return f"Take the sources without them: {in_python}."
-        given = files.OPEN if self.folder == files.OPEN_FOLDER else str(self.folder)
-        out = "-".join(["sources-without", *names])
-        without = [word for name in names for word in ("--without", name)]
-        command = shlex.join(["mmm", "sources", given, *without, "--out", out])
-        return (
-            f"Make sources without them by `{command}`, "
-            f"and give --sources {shlex.quote(out)} ({in_python} in Python)."
-        )
+            return {}
+        blocks = [
+            [recognised(b, own) for own in known.values()] for b in self._mapped_blocks(edges)
+        ]
+        seen = dict(zip(known, np.hstack(blocks), strict=True))
+        if table is not None:
+            for name in seen.keys() & self.notes.get("whole_cohorts", ()):
+                seen[name] |= overlap.in_public_cohort(name, table)
+        return seen
 
     def transform(self, fc: ArrayLike | Cohort, method: str = "multilayer") -> pd.DataFrame:
         """Predict every source phenotype, in standard deviations of its source cohort.
@@ -287,8 +278,8 @@ class SourceModel:
         index = fc.phenotypes.index if isinstance(fc, Cohort) else None
         if method == "bayesian" and self.pooled is not None:
             names = list(self.pooled.names)
-            mapped = (sources.to_source_atlas(edges[rows]) for rows in row_blocks(edges))
-            values = np.vstack([self.pooled.predict(log_fc(block)) for block in mapped])
+            blocks = sources._mapped_blocks(edges)
+            values = np.vstack([self.pooled.predict(log_fc(block)) for block in blocks])
             return pd.DataFrame(values[:, : len(names)], index=index, columns=names)
         wanted = self.feature_names("multilayer" if method == "bayesian" else method)
         values = sources.predict_aligned(edges)
@@ -303,14 +294,15 @@ class SourceModel:
         assert self.network is not None
         return np.vstack([self.network.frozen_activations(b) for b in self._unit_blocks(edges)])
 
-    def _unit_blocks(self, edges: np.ndarray) -> Iterator[np.ndarray]:
+    def _mapped_blocks(self, edges: np.ndarray) -> Iterator[np.ndarray]:
         # Blocks are sized for the wider of the two atlases.
         widest = max(edges.shape[1], len(self.cohorts[0].ridge.weight))
         for rows in row_blocks(edges, BLOCK_VALUES * edges.shape[1] // widest):
-            if self.mapping is None:
-                yield read_normalized(edges, rows)
-            else:
-                yield read_normalized(self.mapping(edges[rows]), slice(None))
+            yield self.to_source_atlas(edges[rows])
+            release_pages(edges)
+
+    def _unit_blocks(self, edges: np.ndarray) -> Iterator[np.ndarray]:
+        return (read_normalized(block, slice(None)) for block in self._mapped_blocks(edges))
 
     def _predict(self, unit_fc: np.ndarray) -> np.ndarray:
         base = [(c.tier, c.network(unit_fc)) for c in self.cohorts if c.network is not None]
@@ -338,7 +330,7 @@ class SourceModel:
         return self  # the output is always a DataFrame
 
     def __sklearn_clone__(self) -> "SourceModel":
-        return self  # immutable, and too large to copy for every fold
+        return copy(self)  # the weights are shared: they are too large to copy for every fold
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags, TransformerTags
