@@ -13,6 +13,7 @@ from mmm_lib.analysis.results import Analysis
 from mmm_lib.data import atlas
 from mmm_lib.data.account import some
 from mmm_lib.data.parcel_order import order_in_data
+from mmm_lib.models.features import source_outputs
 
 
 def assemble(computed: Computed) -> Analysis:
@@ -81,7 +82,7 @@ def _importance(
         found["networks"] = network_patterns(edges, networks)
     if sources is not None:
         outputs = pd.DataFrame({"source": sources.feature_names()})
-        found["sources"] = outputs, patterns(weights, computed.features.features)
+        found["sources"] = outputs, patterns(weights, computed.features.values(source_outputs))
     tables = {kind: labels.join(fits.table()) for kind, (labels, fits) in found.items()}
     stability = [{"features": kind, **fits.stability()} for kind, (_, fits) in found.items()]
     return tables | {"stability": pd.DataFrame(stability)}

@@ -10,9 +10,9 @@ import pandas as pd
 from mmm_lib.analysis.cross_validation import Prediction
 from mmm_lib.analysis.design import Design, Fold
 from mmm_lib.analysis.plan import Plan
-from mmm_lib.analysis.study_model import StudyModel
+from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.models.methods import Views
+from mmm_lib.models.features import Features
 from mmm_lib.models.sources.model import SourceModel
 
 
@@ -54,6 +54,11 @@ class PhenotypeResult:
         For each method, the test statistic and then that of each permutation. Empty if untested.
     classes : dict or None
         The labels of a two-valued phenotype and their numbers. The positive class is the last.
+    fold_scores, predictions : DataFrame
+        Each method's scores in each fold, and each held-out prediction.
+    summary, comparisons : DataFrame
+        Each method's scores with their intervals, and the paired differences between methods.
+    model : PhenotypeModel
     match : MatchResult or None
     """
 
@@ -62,7 +67,12 @@ class PhenotypeResult:
     fits: list[Prediction]
     permuted: dict[str, np.ndarray]
     classes: dict[str, float] | None
-    match: MatchResult | None = None
+    fold_scores: pd.DataFrame
+    predictions: pd.DataFrame
+    summary: pd.DataFrame
+    comparisons: pd.DataFrame
+    model: PhenotypeModel
+    match: MatchResult | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +86,8 @@ class Computed:
     plan : Plan
         As it was carried out: its site, groups and covariates include those of `by_default`.
     by_default : dict
-        The columns that were used without being named, each as "site", "family" or "frames".
+        The columns that were used without being named, each as "site", "scanner", "family" or
+        "frames". A "scanner" is a further column of sites, used as a categorical covariate.
     methods : list of str
         The main method first.
     notes : list of str
@@ -86,7 +97,7 @@ class Computed:
     cohort: Cohort
     edges: np.ndarray
     parcels: Sequence[str] | None
-    features: Views
+    features: Features
     sources: SourceModel | None
     overlap_checked: bool
     plan: Plan

@@ -1,26 +1,42 @@
-"""Least squares on covariates, which are numbers or categories."""
+"""Least squares on covariates. A category has an effect, and a number has a smooth curve."""
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import CubicSpline
+from scipy.linalg import block_diag
 
 # An effect estimated from fewer people would be little more than their own scores.
-MIN_PEOPLE_AN_EFFECT = 3
+MIN_PEOPLE_PER_EFFECT = 3
+PEOPLE_PER_CURVE_TERM = 6
+PEOPLE_PER_TERM = 3
+LEAST_KNOT_GAP = 0.08  # of the range of the central 80%
+# A curve that categories explain to 99%, as sites often do scan length, is not told apart from
+# them: the little that is left would give both huge effects, which cancel only in training.
+ENTANGLED = 0.05
 
 Levels = Mapping[str, tuple[str, ...] | None]
+Knots = Mapping[str, tuple[float, ...]]
 
 
 @dataclass(frozen=True, eq=False)
 class CovariateFit:
-    """A fit that predicts ``values @ effects + intercept``, a column a phenotype."""
+    """A fit that predicts ``columns @ effects + intercept``, for each phenotype.
+
+    A number with `knots` is a natural cubic spline through them, and is flat beyond the first and
+    the last. Its effects are the curve's heights at the later knots, above the first.
+    A number without knots has one effect, its slope.
+    """
 
     effects: np.ndarray
     intercept: np.ndarray
+    knots: Knots = field(default_factory=dict)
 
     def predict(self, covariates: "Covariates") -> np.ndarray:
-        return covariates.values @ self.effects + self.intercept
+        return covariates.columns(self.knots) @ self.effects + self.intercept
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,47 +67,107 @@ class Covariates:
         return replace(self, values=self.values[rows])
 
     def terms(self) -> dict[str, int]:
-        """How many numbers a fit needs for each covariate."""
+        """The fewest numbers that a fit needs for each covariate."""
         return {n: 1 if c is None else max(len(c) - 1, 0) for n, c in self.levels.items()}
 
     def only(self, name: str) -> "Covariates":
-        span, _ = list(self._spans())[list(self.levels).index(name)]
-        return Covariates(self.values[:, span], {name: self.levels[name]})
+        return Covariates(dict(self._parts())[name], {name: self.levels[name]})
 
-    def _spans(self) -> Iterator[tuple[slice, bool]]:
-        start = 0
-        for categories in self.levels.values():
-            width = 1 if categories is None else len(categories)
-            yield slice(start, start + width), categories is None
-            start += width
-
-    def _basis(self, people: np.ndarray) -> np.ndarray:
-        """From coefficients to effects. Rare and unseen categories stay at the average, 0."""
-        basis = np.zeros(2 * [self.values.shape[1]])
-        for span, is_number in self._spans():
-            cells = self.values[:, span]
-            if is_number:
-                if len(np.unique(people[unusual(cells[:, 0])])) >= MIN_PEOPLE_AN_EFFECT:
-                    basis[span, span] = 1 / cells.std()
-                continue
-            sizes = np.array([len(np.unique(people[member > 0])) for member in cells.T])
-            common = sizes >= MIN_PEOPLE_AN_EFFECT
-            if common.sum() > 1:
-                counts = cells.sum(axis=0) * common
-                basis[span, span] = np.diag(common) - np.outer(common, counts / counts.sum())
-        return basis
+    def columns(self, knots: Knots) -> np.ndarray:
+        """`values`, with a spline's columns in place of each number that has knots."""
+        parts = [
+            _spline(cells[:, 0], knots[name]) if name in knots else cells
+            for name, cells in self._parts()
+        ]
+        return np.hstack([self.values[:, :0], *parts])
 
     def fit(self, phenotypes: np.ndarray, people: np.ndarray) -> CovariateFit:
         """Fit phenotypes of shape (n_rows, n_phenotypes). With no covariates, that is the mean."""
-        basis, centre = self._basis(people), self.values.mean(axis=0)
-        mean = phenotypes.mean(axis=0)
-        inverse = np.linalg.pinv((self.values - centre) @ basis, rtol=1e-9)
-        effects = basis @ inverse @ (phenotypes - mean)
-        return CovariateFit(effects, mean - centre @ effects)
+        knots = self._knots(people)
+        columns = self.columns(knots)
+        centre, mean = columns.mean(axis=0), phenotypes.mean(axis=0)
+        centred = columns - centre
+        basis = np.hstack([_whitened(centred, part) for part in self._bases(knots, people)])
+        effects = basis @ np.linalg.pinv(centred @ basis, rtol=ENTANGLED) @ (phenotypes - mean)
+        return CovariateFit(effects, mean - centre @ effects, knots)
 
     def residuals(self, phenotypes: np.ndarray, people: np.ndarray) -> np.ndarray:
         """What a fit on all these rows leaves of them."""
         return phenotypes - self.fit(phenotypes, people).predict(self)
+
+    def _parts(self) -> Iterator[tuple[str, np.ndarray]]:
+        start = 0
+        for name, categories in self.levels.items():
+            width = 1 if categories is None else len(categories)
+            yield name, self.values[:, start : start + width]
+            start += width
+
+    def _knots(self, people: np.ndarray) -> Knots:
+        """For each number that enough people differ in. More people afford more knots."""
+        numbers = {
+            name: cells[:, 0]
+            for name, cells in self._parts()
+            if self.levels[name] is None
+            and len(np.unique(people[unusual(cells[:, 0])])) >= MIN_PEOPLE_PER_EFFECT
+        }
+        if not numbers:
+            return {}
+        n_people = len(np.unique(people))
+        other_terms = sum(self.terms().values()) - len(numbers)
+        spare = min(n_people // PEOPLE_PER_CURVE_TERM, n_people // PEOPLE_PER_TERM - other_terms)
+        n_terms = int(np.clip(spare // len(numbers), 1, math.ceil(n_people**0.25)))
+        return {name: _place_knots(values, people, n_terms) for name, values in numbers.items()}
+
+    def _bases(self, knots: Knots, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From coefficients to effects: for the numbers, and for the categories."""
+        curves: list[float] = []
+        categories = [np.empty((0, 0))]
+        for name, cells in self._parts():
+            width = len(knots[name]) - 1 if name in knots else cells.shape[1]
+            is_number = self.levels[name] is None
+            curves += width * [float(name in knots)]
+            categories.append(np.zeros((width, width)) if is_number else _contrasts(cells, people))
+        return np.diag(curves), block_diag(*categories)
+
+
+def _whitened(columns: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """A basis for the same effects, in which the columns are orthonormal."""
+    if not basis.any():
+        return basis[:, :0]
+    _, sizes, directions = np.linalg.svd(columns @ basis, full_matrices=False)
+    kept = sizes > 1e-9 * sizes[0]
+    return basis @ directions[kept].T / sizes[kept]
+
+
+def _contrasts(members: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """Rare and unseen categories stay at the average effect, 0."""
+    sizes = np.array([len(np.unique(people[member > 0])) for member in members.T])
+    common = sizes >= MIN_PEOPLE_PER_EFFECT
+    if common.sum() < 2:
+        return np.zeros((len(common), len(common)))
+    counts = members.sum(axis=0) * common
+    return np.diag(common) - np.outer(common, counts / counts.sum())
+
+
+def _place_knots(values: np.ndarray, people: np.ndarray, n_terms: int) -> tuple[float, ...]:
+    """The range of the values, and between its ends their quantiles."""
+    low, high = values.min(), values.max()
+    inner = np.quantile(values, np.arange(1, n_terms) / n_terms, method="nearest")
+    # A bend fitted between two close knots would swing far out between distant ones.
+    least_gap = LEAST_KNOT_GAP * np.ptp(np.quantile(values, [0.1, 0.9]))
+    knots = [low]
+    for knot in inner:
+        sides = (values >= knots[-1]) & (values < knot), values > knot
+        enough = all(len(np.unique(people[side])) >= MIN_PEOPLE_PER_EFFECT for side in sides)
+        if enough and min(knot - knots[-1], high - knot) >= least_gap:
+            knots.append(knot)
+    return tuple(map(float, [*knots, high]))
+
+
+def _spline(values: np.ndarray, knots: tuple[float, ...]) -> np.ndarray:
+    """A column for each knot but the first: the curve that is 1 there and 0 at the others."""
+    curves = CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")
+    return curves(np.clip(values, knots[0], knots[-1]))
 
 
 def unusual(values: np.ndarray) -> np.ndarray:

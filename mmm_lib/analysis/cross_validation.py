@@ -1,128 +1,141 @@
-"""Cross-validation of one phenotype: covariates first, then a method on what they leave.
+"""Cross-validation: in each fold the covariates first, and then a method on what they leave.
 
-Scores are taken within each test fold. Pooling the folds would not do: a fold with high values
-leaves a low training mean, so a model that knows nothing would get a negative r.
+The phenotype and its permutations are columns of one array, so that they share each fold's fit.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import stats
+from joblib import Parallel, delayed
 
 from mmm_lib.analysis.design import Design, Fold
-from mmm_lib.analysis.two_valued import class_scores
-from mmm_lib.models.methods import BAYESIAN_METHODS, Sample, Views, fit_and_predict
+from mmm_lib.evaluation.metrics import pearson_r
+from mmm_lib.models.features import Features
+from mmm_lib.models.method import Fit, Sample
+from mmm_lib.models.methods import get_method
+from mmm_lib.progress import progress
 
 COVARIATES = "covariates"
-SCORES = ("r", "cod", "r_total", "cod_total", "auc", "balanced_accuracy")
 
 
 class Prediction(NamedTuple):
-    """For every scan of a design and every outcome: `baseline` + `added` is the prediction.
+    """For some scans and every outcome: `baseline` + `added` is the prediction.
 
-    The baseline is the covariates' fit; for the method `covariates`, it is the training mean.
+    The baseline is the covariates' fit; for the covariates alone, it is the training mean.
     """
 
     baseline: np.ndarray
     added: np.ndarray
 
+    def of_phenotype(self) -> "Prediction":
+        return Prediction(self.baseline[:, :1].copy(), self.added[:, :1].copy())
 
-def fitted_together(design: Design, method: str) -> np.ndarray:
-    """The `people` of a method's `Sample`.
+    def select(self, scans: np.ndarray) -> "Prediction":
+        return Prediction(self.baseline[scans], self.added[scans])
 
-    Inner folds must keep relatives together. `bayesian` has none, and averages such rows.
-    """
-    return design.people if method in BAYESIAN_METHODS else design.groups
+
+class Training:
+    """What one fold learns from: its training rows of `outcomes`, (n_scans, n_outcomes)."""
+
+    def __init__(self, design: Design, fold: Fold, outcomes: np.ndarray) -> None:
+        train, known = fold.train, outcomes[fold.train]
+        self.design, self.mean = design, known.mean(axis=0)
+        self.covariates = design.covariates.select(train).fit(known, design.people[train])
+        self.baseline = self.covariates.predict(design.covariates)
+        self.sample = Sample(
+            design.rows[train],
+            known - self.baseline[train],
+            design.people[train],
+            fold.seed,
+            groups=design.groups[train],
+            like=[design.like] * outcomes.shape[1],
+        )
+
+    @staticmethod
+    def on_everyone(design: Design, seed: int) -> "Training":
+        """For the final model, which is one more fold that tests nobody."""
+        scans = np.arange(len(design.rows))
+        return Training(design, Fold(0, 0, scans, scans[:0], seed), design.phenotype[:, None])
+
+    def fit(self, method: str, features: Features) -> Fit:
+        (fit,) = get_method(method).fit(features, [self.sample])
+        return fit
+
+    def predict(self, method: str, features: Features, scans: np.ndarray) -> Prediction:
+        added = self.fit(method, features).predict(features.subset(self.design.rows[scans]))
+        return Prediction(self.baseline[scans], added)
+
+    def covariates_alone(self, scans: np.ndarray) -> Prediction:
+        added = self.baseline[scans] - self.mean
+        return Prediction(np.broadcast_to(self.mean, added.shape), added)
 
 
 def predict_fold(
-    design: Design, views: Views, methods: Sequence[str], fold: Fold, outcomes: np.ndarray
+    design: Design, features: Features, methods: Sequence[str], fold: Fold, outcomes: np.ndarray
 ) -> dict[str, Prediction]:
-    """Fit each method on the fold's training rows of `outcomes`, (n_scans, n_outcomes)."""
-    train, known = fold.train, outcomes[fold.train]
-    fit = design.covariates.select(train).fit(known, design.people[train])
-    baseline = fit.predict(design.covariates)
-    predictions = {}
-    for method in methods:
-        if method == COVARIATES:
-            mean = np.broadcast_to(known.mean(axis=0), baseline.shape)
-            predictions[method] = Prediction(mean, baseline - mean)
-            continue
-        together = fitted_together(design, method)[train]
-        sample = Sample(design.rows[train], known - baseline[train], together, fold.seed)
-        (added,) = fit_and_predict(method, views, [sample])
-        predictions[method] = Prediction(baseline, added[design.rows])
-    return predictions
+    """Each method's predictions of every scan, from the fold's training rows of `outcomes`."""
+    training, scans = Training(design, fold, outcomes), np.arange(len(design.rows))
+    return {method: training.predict(method, features, scans) for method in methods}
 
 
-def weighted_r(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Pearson's r between matching columns, with weighted rows; 0 where either is constant."""
-    share = weights / weights.sum()
-    a, b = first - first[0], second - second[0]
-    a, b = a - share @ a, b - share @ b
-    scale = np.sqrt((share @ a**2) * (share @ b**2))
-    return share @ (a * b) / np.where(scale > 0, scale, 1)
+class CrossValidation(NamedTuple):
+    """The results of every fold, for each method and for any covariates alone.
 
-
-def fold_scores(
-    design: Design, folds: Sequence[Fold], predictions: Sequence[Prediction]
-) -> pd.DataFrame:
-    """A row a fold, with `SCORES` for one method's predictions of the phenotype.
-
-    `r` and `cod` score the added part against what the baseline leaves; the others score the
-    whole prediction. The folds' `cod`, weighted by `n_test`, average to the pooled COD.
+    Attributes
+    ----------
+    r : dict of ndarray of shape (n_outcomes,)
+        Within each test fold, averaged by their sizes.
+    held_out : dict of list of Prediction
+        For each fold, of the first outcome in its test scans.
+    fits : list of Prediction
+        For each fold, the first method's, of the first outcome in all scans.
     """
-    records = []
-    for fold, prediction in zip(folds, predictions, strict=True):
-        truth, weights = design.phenotype[fold.test], design.weights[fold.test]
-        baseline, added = (part[fold.test, 0] for part in prediction)
-        mean = design.phenotype[fold.train].mean()
-        record = {
-            "repeat": fold.repeat,
-            "fold": fold.number,
-            "n_train": design.count(fold.train),
-            "n_test": design.count(fold.test),
-            "r": float(weighted_r(truth - baseline, added, weights)),
-            "r_total": float(weighted_r(truth, baseline + added, weights)),
-        }
-        for name, guess in {"error": baseline + added, "left": baseline, "spread": mean}.items():
-            record[name] = np.average(np.square(truth - guess), weights=weights)
-        if design.two_valued:
-            positive = truth == design.phenotype.max()
-            record |= class_scores(positive, baseline + added, mean, weights)
-        records.append(record)
-    table = pd.DataFrame(records)
-    for name, reference in {"cod": "left", "cod_total": "spread"}.items():
-        saved = table[reference] - table["error"]
-        table[name] = saved / np.average(table[reference], weights=table["n_test"])
-    return table.reindex(columns=["repeat", "fold", "n_train", "n_test", *SCORES, "error"])
+
+    r: dict[str, np.ndarray]
+    held_out: dict[str, list[Prediction]]
+    fits: list[Prediction]
 
 
-class Estimate(NamedTuple):
-    """A mean over folds, its 95% interval, and the two-sided p that it is 0."""
+def cross_validate(
+    design: Design,
+    features: Features,
+    methods: Sequence[str],
+    folds: Sequence[Fold],
+    outcomes: np.ndarray,
+    n_jobs: int | None = 1,
+) -> CrossValidation:
+    """Fit and test every method in every fold, on each column of `outcomes`."""
+    tasks = (delayed(_one_fold)(design, features, methods, fold, outcomes) for fold in folds)
+    running = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(tasks)
+    parts = list(progress(running, "Cross-validating", len(folds)))
+    sizes = [design.count(fold.test) for fold in folds]
+    names = parts[0].r
+    return CrossValidation(
+        {name: np.average([part.r[name] for part in parts], 0, sizes) for name in names},
+        {name: [part.held_out[name][0] for part in parts] for name in names},
+        [fit for part in parts for fit in part.fits],
+    )
 
-    mean: float
-    low: float
-    high: float
-    p: float
+
+def _one_fold(
+    design: Design, features: Features, methods: Sequence[str], fold: Fold, outcomes: np.ndarray
+) -> CrossValidation:
+    training, test = Training(design, fold, outcomes), fold.test
+    predictions, fits = {}, []
+    for method in methods[:1]:
+        everyone = training.predict(method, features, np.arange(len(design.rows)))
+        predictions[method], fits = everyone.select(test), [everyone.of_phenotype()]
+    for method in methods[1:]:
+        predictions[method] = training.predict(method, features, test)
+    if design.covariates.levels:
+        predictions[COVARIATES] = training.covariates_alone(test)
+    truth, weights = outcomes[test], design.weights[test]
+    return CrossValidation(
+        {name: pearson_r(truth - p.baseline, p.added, weights) for name, p in predictions.items()},
+        {name: [prediction.of_phenotype()] for name, prediction in predictions.items()},
+        fits,
+    )
 
 
-def corrected_estimate(values: pd.Series, folds: pd.DataFrame) -> Estimate:
-    """The corrected resampled t of Nadeau and Bengio (2003), for scores or paired differences.
-
-    Training sets overlap, so the variance of the mean is ``(1 / n_folds + n_test / n_train)``
-    times that of a fold: more repeats cannot shrink it to zero.
-    """
-    known = values.notna().to_numpy()
-    scores, sizes = values.to_numpy()[known], folds["n_test"].to_numpy()[known]
-    if len(scores) < 2:
-        return Estimate(float(scores[0]) if len(scores) else np.nan, np.nan, np.nan, np.nan)
-    mean, dof = float(np.average(scores, weights=sizes)), len(scores) - 1
-    variance = np.average(np.square(scores - mean), weights=sizes) * len(scores) / dof
-    error = np.sqrt(variance * (1 / len(scores) + folds["n_test"].sum() / folds["n_train"].sum()))
-    if error == 0:
-        return Estimate(mean, mean, mean, float(mean == 0))
-    reach = float(stats.t.ppf(0.975, dof) * error)
-    return Estimate(mean, mean - reach, mean + reach, float(2 * stats.t.sf(abs(mean) / error, dof)))
+weighted_r = pearson_r

@@ -18,11 +18,13 @@ class Design:
     Attributes
     ----------
     rows : ndarray
-        The scans' positions in a `Views`.
+        The scans' positions in a `Features`.
     phenotype : ndarray
     people, groups, sites : ndarray of int
         A group is a family, or one person; it never lies on both sides of a split.
     covariates : Covariates
+    like : str or None
+        The source phenotype that it was declared to match.
     """
 
     rows: np.ndarray
@@ -31,6 +33,7 @@ class Design:
     groups: np.ndarray
     sites: np.ndarray
     covariates: Covariates
+    like: str | None = None
 
     @cached_property
     def weights(self) -> np.ndarray:

@@ -1,33 +1,75 @@
 """From a cohort's columns to a design for each phenotype, or the reason that there is none."""
 
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from mmm_lib.analysis.covariates import Covariates, unusual
-from mmm_lib.analysis.design import MIN_TEST_PEOPLE, Design, Fold, repeated_folds, site_folds
+from mmm_lib.analysis.design import MIN_TEST_PEOPLE, Design, site_folds
 from mmm_lib.analysis.inputs import categories, column, column_names, covariate_table
 from mmm_lib.analysis.plan import Plan
+from mmm_lib.analysis.targets import Target
 from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.likeness import alike_pairs
 from mmm_lib.data.people import join_groups
 from mmm_lib.data.scores import holds_numbers
-from mmm_lib.models.methods import MIN_PEOPLE
+from mmm_lib.models.method import MIN_PEOPLE
 
 MIN_STUDY = 15
 MIN_GROUPS = 10
 COPY_SHARE = 0.999
 DOMINANT_SHARE = 0.9
+UNKNOWN = "unknown"
 
 
-def plan_covariates(cohort: Cohort, plan: Plan) -> pd.DataFrame:
-    """The covariates that a plan names, the site among them."""
-    named = column_names(cohort, plan.covariates)
+def design_study(
+    cohort: Cohort, targets: Sequence[Target], plan: Plan, by_default: Collection[str]
+) -> dict[str, Design]:
+    """Each target's design, once it has passed every check."""
+    if plan.leave_site_out and not plan.site:
+        raise ValueError(
+            "--leave-site-out needs a column of two sites or more. Name it with --site."
+        )
+    covariates = plan_covariates(cohort, plan, by_default)
+    designs = {}
+    for target in targets:
+        design = make_design(cohort, target.values, covariates, plan.groups, plan.site, target.like)
+        check_design(target.name, design, plan, cohort.phenotypes.index)
+        designs[target.name] = design
+    return designs
+
+
+def join_alike(cohort: Cohort, plan: Plan, log_fc_kernel: np.ndarray) -> tuple[Cohort, int]:
+    """The cohort with the repeat visits that only the scans show, and how many pairs those are."""
+    pairs = alike_pairs(log_fc_kernel, _together(cohort, plan.groups))
+    if not len(pairs):
+        return cohort, 0
+    return replace(cohort, groups=join_groups([cohort.people], pairs)), len(pairs)
+
+
+def _together(cohort: Cohort, groups: str | None) -> np.ndarray:
+    if not groups:
+        return cohort.people
+    return join_groups([cohort.people, categories(column(cohort, groups)).to_numpy()])
+
+
+def plan_covariates(cohort: Cohort, plan: Plan, by_default: Collection[str] = ()) -> pd.DataFrame:
+    """The covariates that a plan names, the site among them.
+
+    Nobody is left out for lacking one that was only used `by_default`.
+    """
     is_number = {
-        name: holds_numbers(cells := cohort.column(name)) and cells.dtype != "category"
-        for name in named
+        name: holds_numbers(cells := column(cohort, name)) and cells.dtype != "category"
+        for name in column_names(cohort, plan.covariates)
     }
     sites = [plan.site] if plan.site else []
     is_number |= dict.fromkeys(column_names(cohort, [*plan.categorical, *sites]), False)
-    return covariate_table(cohort, is_number)
+    table = covariate_table(cohort, is_number)
+    for name in is_number.keys() & by_default:
+        table[name] = table[name].fillna(table[name].median() if is_number[name] else UNKNOWN)
+    return table
 
 
 def make_design(
@@ -36,12 +78,11 @@ def make_design(
     covariates: pd.DataFrame,
     groups: str | None,
     site: str | None,
+    like: str | None = None,
 ) -> Design:
     """The design of the scans that have `values` and every covariate."""
     rows = np.flatnonzero(~np.isnan(values) & covariates.notna().all(axis=1).to_numpy())
-    together = cohort.people
-    if groups:
-        together = join_groups([together, categories(column(cohort, groups)).to_numpy()])
+    together = _together(cohort, groups)
     sites = pd.factorize(categories(cohort.column(site)))[0] if site else np.zeros_like(together)
     return Design(
         rows,
@@ -50,6 +91,7 @@ def make_design(
         together[rows],
         sites[rows],
         Covariates.of(covariates.iloc[rows]),
+        like,
     )
 
 
@@ -57,22 +99,26 @@ def check_design(name: str, design: Design, plan: Plan, ids: pd.Index) -> None:
     """Refuse a phenotype that folds cannot score, or whose model would expose someone."""
     n_people, needed = design.count(), max(MIN_STUDY, MIN_TEST_PEOPLE * plan.folds)
     if n_people < needed:
-        having = f"{name!r}{' and every covariate' * bool(design.covariates.levels)}"
+        having = f"{name!r} and every covariate" if design.covariates.levels else repr(name)
+        remedy = "Add people, lower --folds" if needed > MIN_STUDY else "Add people"
         raise ValueError(
             f"Too few people: expected at least {needed} with a scan and {having}; got {n_people}. "
-            f"Add people{', lower --folds' * (needed > MIN_STUDY)}, or leave out sparse columns."
+            f"{remedy}, or leave out sparse columns."
         )
     n_groups, needed = len(np.unique(design.groups)), max(MIN_GROUPS, 2 * plan.folds)
     if n_groups < needed:
         raise ValueError(
             f"Expected at least {needed} groups in {plan.groups!r} with {name!r}; got {n_groups}. "
-            "--groups is for families; for a few large clusters, use --site."
+            "--groups is for families; for a few large clusters, use --site. If these are neither, "
+            "give --groups none."
         )
     differing = len(np.unique(design.groups[unusual(design.phenotype)]))
+    needed = MIN_PEOPLE
     if design.two_valued:
+        needed = max(needed, plan.folds)
         sides = (design.phenotype == value for value in np.unique(design.phenotype))
         differing = min(len(np.unique(design.groups[side])) for side in sides)
-    if differing < (needed := max(MIN_PEOPLE, plan.folds * design.two_valued)):
+    if differing < needed:
         raise ValueError(
             f"Expected {name!r} to vary: at least {needed} unrelated people must differ from its "
             f"commonest value, and {differing} do. Add such people, or choose another target."
@@ -85,12 +131,15 @@ def check_design(name: str, design: Design, plan: Plan, ids: pd.Index) -> None:
             f"variance of {name!r}, so a model would be that person's scan. Correct the value, or "
             "transform the column, as with a logarithm."
         )
-    _check_covariates(name, design)
+    _check_covariates(name, design, plan.site)
+    if plan.leave_site_out:
+        _check_sites(name, design)
 
 
-def _check_covariates(name: str, design: Design) -> None:
+def _check_covariates(name: str, design: Design, site: str | None) -> None:
     levels, phenotype = design.covariates.levels, design.phenotype[:, None]
-    widths = design.covariates.terms()
+    # However small the sites are, people are still shuffled only within them.
+    widths = {key: width for key, width in design.covariates.terms().items() if key != site}
     if sum(widths.values()) > design.count() / 3:
         widest = max(widths, key=widths.__getitem__)
         raise ValueError(
@@ -107,6 +156,12 @@ def _check_covariates(name: str, design: Design) -> None:
 
     if is_copy(design.covariates):
         alone = [key for key in levels if is_copy(design.covariates.only(key))]
+        if alone == [site]:
+            raise ValueError(
+                f"The site column {site!r} is the target {name!r}, or tells it exactly, so no "
+                "analysis can separate them. Choose another target. If that column holds no "
+                "sites, give --site none."
+            )
         what = (
             f"The covariate {alone[0]!r} is the target {name!r}, or a copy of it"
             if alone
@@ -114,17 +169,15 @@ def _check_covariates(name: str, design: Design) -> None:
         )
         remedy = "it" if alone else "one"
         raise ValueError(
-            f"{what}, so nothing is left to predict. Remove {remedy} from --covariates or --site."
+            f"{what}, so nothing is left to predict. Remove {remedy} from --covariates; for one "
+            "that was used by default, give --ignore and its name."
         )
 
 
-def plan_folds(name: str, design: Design, plan: Plan, seed: int, *, stratify: bool) -> list[Fold]:
-    if not plan.leave_site_out:
-        return repeated_folds(design, plan.folds, plan.repeats, seed, stratify=stratify)
-    folds = site_folds(design, seed)
+def _check_sites(name: str, design: Design) -> None:
+    folds = site_folds(design, seed=0)
     if len(folds) < 2 or min(len(np.unique(design.groups[f.train])) for f in folds) < MIN_GROUPS:
         raise ValueError(
             f"To leave a site out, {name!r} needs two sites of {MIN_TEST_PEOPLE} people or more, "
             f"and {MIN_GROUPS} unrelated people outside each. Run without --leave-site-out."
         )
-    return folds

@@ -1,7 +1,6 @@
 """A study's files and columns, as `analyze` and `predict` both read them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,11 @@ import pandas as pd
 from mmm_lib.data.account import some
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.reading.assembly import read_cohort
-from mmm_lib.data.scores import as_score, find_column
+from mmm_lib.data.reading.conditions import select_where
+from mmm_lib.data.scores import as_score
 from mmm_lib.storage import PathLike
+
+FRAMES = "frames"
 
 
 def open_cohort(
@@ -25,33 +27,10 @@ def open_cohort(
                 f"{some(reading) or repr(phenotypes)}. Name columns with target=, or check the "
                 "option's spelling."
             )
-        cohort = fc
-    elif isinstance(fc, np.ndarray) or isinstance(phenotypes, pd.DataFrame):
+        return select_where(fc, where)
+    if isinstance(fc, np.ndarray) or isinstance(phenotypes, pd.DataFrame):
         raise ValueError("Expected paths or a Cohort; got arrays. Pass Cohort(name, fc, table).")
-    else:
-        cohort = read_cohort(fc, phenotypes, **reading)
-    for condition in where:
-        cohort = cohort.select(_meeting(cohort, condition))
-        if cohort.account is not None:
-            notes = [*cohort.account.notes, f"Of the scans kept, {len(cohort)} have {condition}."]
-            cohort.account = replace(cohort.account, notes=notes)
-    return cohort
-
-
-def _meeting(cohort: Cohort, condition: str) -> np.ndarray:
-    name, equals, listed = condition.partition("=")
-    if not equals:
-        raise ValueError(f"Expected --where COLUMN=VALUE, as in site=A,B; got {condition!r}.")
-    cells = categories(column(cohort, name))
-    present = set(cells.dropna())
-    wanted = [listed] if listed.strip().casefold() in present else listed.split(",")
-    for value in wanted:
-        if value.strip().casefold() not in present:
-            raise ValueError(
-                f"Column {cells.name!r} has no value {value!r}. Give --where some of: "
-                f"{some(labels(column(cohort, name)).dropna().unique(), 25)}."
-            )
-    return cells.isin([value.strip().casefold() for value in wanted]).to_numpy()
+    return read_cohort(fc, phenotypes, where=where, **reading)
 
 
 def has_column(cohort: Cohort, name: str) -> bool:
@@ -59,10 +38,16 @@ def has_column(cohort: Cohort, name: str) -> bool:
 
 
 def column(cohort: Cohort, name: str) -> pd.Series:
-    """A column under the table's own spelling of its name. The IDs count as one."""
-    ids = cohort.phenotypes.index
-    if not has_column(cohort, name) and str(ids.name).casefold() == name.strip().casefold():
-        return ids.to_series()
+    """A column under the table's own spelling of its name.
+
+    The IDs count as one, and so do the numbers of frames that the reader counted.
+    """
+    ids, wanted = cohort.phenotypes.index, name.strip().casefold()
+    if not has_column(cohort, name):
+        if wanted == str(ids.name).casefold():
+            return ids.to_series()
+        if wanted == FRAMES and cohort.frames is not None:
+            return pd.Series(cohort.frames, ids, dtype=float, name=FRAMES)
     return cohort.column(name)
 
 
@@ -73,8 +58,7 @@ def column_names(cohort: Cohort, given: Sequence[str]) -> list[str]:
         for name in map(str, given)
         for part in ([name] if has_column(cohort, name) else name.split(","))
     ]
-    columns = cohort.phenotypes.columns
-    return list(dict.fromkeys(str(find_column(columns, name)) for name in names if name.strip()))
+    return list(dict.fromkeys(str(column(cohort, name).name) for name in names if name.strip()))
 
 
 def labels(cells: pd.Series) -> pd.Series:

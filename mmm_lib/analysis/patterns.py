@@ -10,7 +10,7 @@ from mmm_lib.analysis.cross_validation import predict_fold
 from mmm_lib.analysis.design import Design, Fold, repeated_folds
 from mmm_lib.data.connectivity import row_blocks
 from mmm_lib.evaluation.metrics import pearson_r
-from mmm_lib.models.methods import Views
+from mmm_lib.models.features import Features
 
 SPLIT_HALVES = 10
 
@@ -43,7 +43,7 @@ class Fits(NamedTuple):
 
 
 def scan_weights(
-    design: Design, views: Views, method: str, folds: Sequence[Fold], seed: int
+    design: Design, views: Features, method: str, folds: Sequence[Fold], seed: int
 ) -> Fits:
     """Weights on the scans in view, whose product with a feature is its Haufe importance.
 
@@ -51,7 +51,7 @@ def scan_weights(
     """
 
     def weights_of(fits: Sequence[Fold]) -> np.ndarray:
-        weights = np.zeros((len(fits), len(views.kernels[method])))
+        weights = np.zeros((len(fits), len(views)))
         for row, fit in zip(weights, fits, strict=True):
             predictions = predict_fold(design, views, [method], fit, design.phenotype[:, None])
             added, share = predictions[method].added[fit.train, 0], design.weights[fit.train]

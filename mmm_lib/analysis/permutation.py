@@ -1,19 +1,17 @@
-"""A permutation test of the whole cross-validation. Each permutation is one more outcome column."""
+"""Permutations of a phenotype that respect its design, and the p-values that they give."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from math import lgamma
 
 import numpy as np
 
-from mmm_lib.analysis.cross_validation import COVARIATES, Estimate, predict_fold, weighted_r
-from mmm_lib.analysis.design import Design, Fold
-from mmm_lib.models.methods import Views
-from mmm_lib.progress import progress
+from mmm_lib.analysis.design import Design
 
 COLUMNS_AT_ONCE = 1024
 TIE = 1e-10
+LEAST_SPREAD = 0.25  # of the mean spread, where a fitted one comes near zero
 
 
 def exchangeable_blocks(design: Design) -> list[np.ndarray]:
@@ -56,67 +54,31 @@ def shuffles(design: Design, permutations: int, seed: int) -> Iterator[np.ndarra
         yield orders.T
 
 
-def permuted_r(
-    design: Design,
-    views: Views,
-    methods: Sequence[str],
-    folds: Sequence[Fold],
-    permutations: int,
-    seed: int,
-) -> dict[str, np.ndarray]:
-    """Each method's cross-validated r for the phenotype, and then for each permutation of it.
+def null_outcomes(design: Design, permutations: int, seed: int) -> Iterator[np.ndarray]:
+    """The phenotype and then its permutations, as columns of arrays with a row for each scan.
 
     What the covariates explain stays in place, and the rest is shuffled (Freedman and Lane 1983).
-    To test the covariates themselves, the phenotype is shuffled, across sites too.
-    The folds must not depend on the phenotype.
+    The size of the noise may follow the covariates too, so that also stays in place.
     """
-    phenotype = design.phenotype[:, None]
-    residuals = design.covariates.residuals(phenotype, design.people)
-    tests = [(design, [method for method in methods if method != COVARIATES], residuals)]
-    if COVARIATES in methods:
-        tests.append((replace(design, sites=np.zeros_like(design.sites)), [COVARIATES], phenotype))
-    parts = defaultdict(list)
-    for blocks, tested, moving in tests:
-        for orders in shuffles(blocks, permutations, seed):
-            outcomes = phenotype - moving + moving[orders, 0]
-            for method, r in _mean_r(design, views, tested, folds, outcomes).items():
-                parts[method].append(r)
-    return {method: np.concatenate(parts[method]) for method in methods}
+    phenotype, covariates = design.phenotype[:, None], design.covariates
+    residuals = covariates.residuals(phenotype, design.people)
+    sizes = np.abs(residuals)
+    expected = covariates.fit(sizes, design.people).predict(covariates)
+    spread = np.maximum(expected, LEAST_SPREAD * sizes.mean())
+    standardised = residuals / spread
+    for orders in shuffles(design, permutations, seed):
+        yield phenotype + spread * (standardised[orders, 0] - standardised)
 
 
-def _mean_r(
-    design: Design,
-    views: Views,
-    methods: Sequence[str],
-    folds: Sequence[Fold],
-    outcomes: np.ndarray,
-) -> dict[str, np.ndarray]:
-    means = {method: np.zeros(outcomes.shape[1]) for method in methods}
-    total = sum(design.count(fold.test) for fold in folds)
-    for fold in progress(folds, "Permuting"):
-        test = fold.test
-        for method, fit in predict_fold(design, views, methods, fold, outcomes).items():
-            left = outcomes[test] - fit.baseline[test]
-            r = weighted_r(left, fit.added[test], design.weights[test])
-            means[method] += r * design.count(test) / total
-    return means
+def shuffled_phenotype(design: Design, permutations: int, seed: int) -> Iterator[np.ndarray]:
+    """As `null_outcomes`, to test the covariates themselves: it all moves, across sites too."""
+    one_site = replace(design, sites=np.zeros_like(design.sites))
+    return (design.phenotype[orders] for orders in shuffles(one_site, permutations, seed))
 
 
 def p_value(statistics: np.ndarray) -> float:
     """The share of all statistics that reach the first, which is the observed one."""
     return float(np.mean(statistics >= statistics[0] - TIE))
-
-
-def widening(r: Estimate, statistics: np.ndarray | None) -> float:
-    """The factor, 1 or more, that makes an interval as wide as the permutations say it must be.
-
-    With little signal, cross-validated r varies more between studies than the folds suggest: a
-    chance likeness of two people helps once when each is held out. The spread of r shrinks
-    with ``1 - r**2``.
-    """
-    if statistics is None or not r.high > r.mean:
-        return 1.0
-    return max(1.0, 1.96 * float(statistics[1:].std()) * (1 - r.mean**2) / (r.high - r.mean))
 
 
 def family_wise_p(statistics: np.ndarray) -> np.ndarray:

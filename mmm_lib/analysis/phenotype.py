@@ -1,136 +1,168 @@
-"""The analysis of one phenotype: its tables and its final model."""
+"""The analysis of one phenotype: its test, its tables and its final model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
+from mmm_lib.analysis.computed import MatchResult, PhenotypeResult
 from mmm_lib.analysis.cross_validation import (
     COVARIATES,
-    SCORES,
+    CrossValidation,
     Prediction,
-    corrected_estimate,
-    fitted_together,
-    fold_scores,
-    predict_fold,
+    Training,
+    cross_validate,
 )
-from mmm_lib.analysis.design import Design, Fold
-from mmm_lib.analysis.designs import plan_folds
-from mmm_lib.analysis.permutation import permuted_r, widening
+from mmm_lib.analysis.design import Design, Fold, repeated_folds, site_folds
+from mmm_lib.analysis.intervals import Accuracy, compare, summarize
+from mmm_lib.analysis.partial import partial_r
+from mmm_lib.analysis.permutation import null_outcomes, p_value, shuffled_phenotype
 from mmm_lib.analysis.plan import Plan
+from mmm_lib.analysis.scoring import fold_scores, resampled_scores
 from mmm_lib.analysis.study_model import PhenotypeModel
-from mmm_lib.models.meta_matching import MetaMatching
-from mmm_lib.models.methods import Views
-from mmm_lib.models.sources.model import SourceModel
-from mmm_lib.progress import progress
+from mmm_lib.models.features import Features
+from mmm_lib.models.linear_model import LinearModel
+from mmm_lib.models.matches import matched_prediction, overruled
+from mmm_lib.models.method import Fit
+from mmm_lib.models.methods import get_method
 
 
 @dataclass(frozen=True, eq=False)
-class Scans:
-    """Everything about a study that involves no phenotype, computed once."""
+class Procedure:
+    """What is done to every phenotype of a study. The first of `methods` is the main one."""
 
-    ids: pd.Index
-    edges: np.ndarray
-    sources: SourceModel | None
-    views: Views
+    features: Features
+    methods: Sequence[str]
+    plan: Plan
+    seed: int
+    n_jobs: int | None = 1
+
+    @cached_property
+    def kernels(self) -> Features:
+        """What the methods read, computed before any worker needs it, and without the scans."""
+        views = [get_method(name).views(self.features.sources) for name in self.methods]
+        return self.features.only(chain.from_iterable(needed or () for needed in views))
+
+    def folds(self, design: Design, *, blind: bool = False) -> list[Fold]:
+        """Two classes are balanced over the folds, unless these must be `blind` to them."""
+        if self.plan.leave_site_out:
+            return site_folds(design, self.seed)
+        stratify = design.two_valued and not blind
+        return repeated_folds(
+            design, self.plan.folds, self.plan.repeats, self.seed, stratify=stratify
+        )
+
+    def run(
+        self, design: Design, ids: pd.Index, classes: dict[str, float] | None
+    ) -> PhenotypeResult:
+        folds = self.folds(design)
+        validated, permuted = self.validate_and_test(design, folds)
+        accuracies = self.accuracies(design, folds, validated.held_out)
+        scores = pd.concat(
+            {key: found.folds for key, found in accuracies.items()}, names=["method"]
+        )
+        training = Training.on_everyone(design, self.seed)
+        fit = training.fit(self.methods[0], self.features)
+        return PhenotypeResult(
+            design=design,
+            folds=folds,
+            fits=validated.fits,
+            permuted=permuted,
+            classes=classes,
+            fold_scores=scores.reset_index(0).drop(columns="error"),
+            predictions=_prediction_table(design, folds, validated.held_out, ids),
+            summary=summarize(accuracies, design, permuted),
+            comparisons=compare(accuracies, design),
+            model=self._final_model(training, fit, accuracies[self.methods[0]].folds, classes),
+            match=self._match(design, fit),
+        )
+
+    def validate_and_test(
+        self, design: Design, folds: Sequence[Fold]
+    ) -> tuple[CrossValidation, dict[str, np.ndarray]]:
+        """The cross-validation; and each method's r for the phenotype and its permutations."""
+        phenotype, count = design.phenotype[:, None], self.plan.permutations
+        if not count:
+            return self._validate(design, self.methods, folds, phenotype), {}
+        # Folds stratified on the true labels would favour them over permuted ones.
+        stratified = design.two_valued and not self.plan.leave_site_out
+        blind = self.folds(design, blind=True) if stratified else folds
+
+        batches = null_outcomes(design, count, self.seed)
+        first = self._validate(design, self.methods, blind, next(batches))
+        parts = [first.r, *(self._validate(design, self.methods, blind, b).r for b in batches)]
+        permuted = {key: np.concatenate([r[key] for r in parts]) for key in self.methods}
+        if design.covariates.levels:
+            batches = shuffled_phenotype(design, count, self.seed)
+            parts = [self._validate(design, [], blind, batch).r for batch in batches]
+            permuted[COVARIATES] = np.concatenate([r[COVARIATES] for r in parts])
+        if stratified:
+            return self._validate(design, self.methods, folds, phenotype), permuted
+        return first, permuted
+
+    def accuracies(
+        self, design: Design, folds: Sequence[Fold], held_out: Mapping[str, list[Prediction]]
+    ) -> dict[str, Accuracy]:
+        by_site = self.plan.leave_site_out
+        return {
+            method: Accuracy(
+                fold_scores(design, folds, predictions),
+                resampled_scores(design, folds, predictions, self.seed) if by_site else None,
+            )
+            for method, predictions in held_out.items()
+        }
+
+    def _validate(
+        self, design: Design, methods: Sequence[str], folds: Sequence[Fold], outcomes: np.ndarray
+    ) -> CrossValidation:
+        return cross_validate(design, self.kernels, methods, folds, outcomes, self.n_jobs)
+
+    def _final_model(
+        self, training: Training, fit: Fit, scores: pd.DataFrame, classes: dict[str, float] | None
+    ) -> PhenotypeModel:
+        design, linear = training.design, fit.export(self.features)
+        assert isinstance(linear, LinearModel)
+        # The cross-validated error allows for the covariates, which the method's own does not.
+        error = float(np.average(scores["error"], weights=scores["n_test"]))
+        return PhenotypeModel(
+            design.covariates.levels,
+            training.covariates,
+            replace(linear, interval_scale=error**0.5, interval_dof=design.count() - 1.0),
+            float(design.phenotype.mean()),
+            float(training.baseline.std()),
+            design.count(),
+            classes,
+        )
+
+    def _match(self, design: Design, fit: Fit) -> MatchResult | None:
+        if design.like is None:
+            return None
+        probability = float(fit.details()["match_probability"])
+        unfitted = matched_prediction(self.features, design.like)[design.rows]
+        r, low, high, permuted = partial_r(design, unfitted, self.plan.permutations, self.seed)
+        p = p_value(permuted) if self.plan.permutations else np.nan
+        return MatchResult(design.like, probability, overruled(probability), r, low, high, p)
 
 
-def cross_validate(
-    scans: Scans, design: Design, methods: Sequence[str], folds: Sequence[Fold]
-) -> tuple[pd.DataFrame, pd.DataFrame, list[Prediction]]:
-    """The scores of every method in every fold, and every held-out prediction."""
-    outcome = design.phenotype[:, None]
-    fits = [
-        predict_fold(design, scans.views, methods, fold, outcome)
-        for fold in progress(folds, "Cross-validating")
-    ]
+def _prediction_table(
+    design: Design, folds: Sequence[Fold], held_out: Mapping[str, list[Prediction]], ids: pd.Index
+) -> pd.DataFrame:
     tested = np.concatenate([fold.test for fold in folds])
     sizes = [len(fold.test) for fold in folds]
-    scores, predictions = [], []
-    for method in methods:
-        fitted = [fit[method] for fit in fits]
-        scores.append(fold_scores(design, folds, fitted).assign(method=method))
-        held_out = [np.hstack(fit)[fold.test] for fit, fold in zip(fitted, folds, strict=True)]
-        baseline, added = np.vstack(held_out).T
-        columns = {
-            "method": method,
-            "id": scans.ids[design.rows[tested]],
-            "person": design.people[tested],
-            "group": design.groups[tested],
-            "repeat": np.repeat([fold.repeat for fold in folds], sizes),
-            "fold": np.repeat([fold.number for fold in folds], sizes),
-            "observed": design.phenotype[tested],
-            "predicted": baseline + added,
-            "baseline": baseline,
-        }
-        predictions.append(pd.DataFrame(columns))
-    table = pd.concat(scores, ignore_index=True)
-    table = table[["method", *table.columns[:-1]]]
-    return table, pd.concat(predictions, ignore_index=True), [fit[methods[0]] for fit in fits]
-
-
-def permute(
-    name: str, design: Design, views: Views, methods: Sequence[str], plan: Plan, seed: int
-) -> dict[str, np.ndarray]:
-    """Each method's test statistic, and then that of each permutation."""
-    # Folds stratified on the true labels would favour them over permuted ones.
-    folds = plan_folds(name, design, plan, seed, stratify=False)
-    return permuted_r(design, views, methods, folds, plan.permutations, seed)
-
-
-def summarize(
-    scores: pd.DataFrame, design: Design, statistics: dict[str, np.ndarray]
-) -> pd.DataFrame:
-    """A row a method: each score with its interval. `statistics` are those of `permute`, if any."""
-    records = []
-    for method, folds in scores.groupby("method", sort=False):
-        record = {"method": method, "n": design.count(), "n_scans": len(design.rows)}
-        factor = widening(corrected_estimate(folds["r"], folds), statistics.get(method))
-        for score in SCORES:
-            mean, *ends, _ = corrected_estimate(folds[score], folds)
-            floor = {"r": -1, "cod": -np.inf}.get(score.removesuffix("_total"), 0)
-            low, high = np.clip(mean + factor * (np.array(ends) - mean), floor, 1)
-            record |= {score: mean, f"{score}_low": low, f"{score}_high": high}
-        records.append(record)
-    return pd.DataFrame(records)
-
-
-def compare(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """Paired differences of each method from every later one, on the same folds."""
-    tables = {m: folds.reset_index() for m, folds in scores.groupby("method", sort=False)}
-    records = []
-    for place, (method, first) in enumerate(tables.items()):
-        for against, second in list(tables.items())[place + 1 :]:
-            suffix = "_total" * (against == COVARIATES)
-            for score in [f"r{suffix}", f"cod{suffix}", *["auc"] * design.two_valued]:
-                estimate = corrected_estimate(first[score] - second[score], first)
-                records.append((method, against, score, *estimate))
-    names = ["method", "against", "score", "difference", "low", "high", "p"]
-    return pd.DataFrame(records, columns=names)
-
-
-def final_model(
-    scans: Scans,
-    design: Design,
-    method: str,
-    scores: pd.DataFrame,
-    classes: dict[str, float] | None,
-    seed: int,
-) -> PhenotypeModel:
-    """Fit on everyone. Intervals take the cross-validated error, so they allow for covariates."""
-    covariates = design.covariates.fit(design.phenotype[:, None], design.people)
-    baseline = covariates.predict(design.covariates)[:, 0]
-    left = design.phenotype - baseline
-    estimator = MetaMatching(scans.sources, method=method, random_state=seed)
-    estimator.fit(scans.edges[design.rows], left, groups=fitted_together(design, method))
-    folds = scores[scores["method"] == method]
-    linear = replace(
-        estimator.model_,
-        interval_scale=float(np.average(folds["error"], weights=folds["n_test"]) ** 0.5),
-        interval_dof=design.count() - 1.0,
-    )
-    mean, spread = float(design.phenotype.mean()), float(baseline.std())
-    return PhenotypeModel(
-        design.covariates.levels, covariates, linear, mean, spread, design.count(), classes
-    )
+    who = {
+        "id": ids[design.rows[tested]],
+        "person": design.people[tested],
+        "group": design.groups[tested],
+        "repeat": np.repeat([fold.repeat for fold in folds], sizes),
+        "fold": np.repeat([fold.number for fold in folds], sizes),
+        "observed": design.phenotype[tested],
+    }
+    tables = []
+    for method, predictions in held_out.items():
+        baseline, added = np.vstack([np.hstack(prediction) for prediction in predictions]).T
+        columns = {"method": method, **who, "predicted": baseline + added, "baseline": baseline}
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables, ignore_index=True)

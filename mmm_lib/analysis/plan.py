@@ -1,11 +1,9 @@
 """The choices of an analysis."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any
 
-from pydantic import BaseModel, Field, field_validator
-
-Method = Literal["bayesian", "multilayer", "dataset_stacking", "stacking", "krr", "bayesian_fc"]
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 
 class Plan(BaseModel, extra="forbid", frozen=True):
@@ -18,19 +16,29 @@ class Plan(BaseModel, extra="forbid", frozen=True):
         default=(), description="more covariates, whose numbers stand for categories"
     )
     groups: str | None = Field(
-        default=None, description="a column, such as family, that shares a fold"
+        default=None,
+        description="a column of families, which share a fold (one that is plainly so; or none)",
     )
     site: str | None = Field(
-        default=None, description="a column of sites, to adjust for and shuffle within"
+        default=None,
+        description="a column of sites, to adjust for and shuffle within (one that is plainly so; "
+        "or none)",
+    )
+    ignore: tuple[str, ...] = Field(
+        default=(),
+        description="columns that are not the site, scanner, family or frame count that their "
+        "names suggest",
     )
     leave_site_out: bool = Field(
         default=False, description="hold out each site, in place of random folds"
     )
     where: tuple[str, ...] = Field(
-        default=(), description="keep only rows with one of these values"
+        default=(), description="keep only rows that meet it, as site=A,B or mean_fd<0.2"
     )
-    method: Method | None = Field(
-        default=None, description="the method to report and save (bayesian; without sources, krr)"
+    method: str | None = Field(
+        default=None,
+        description="the method to report and save: bayesian (the default with sources), "
+        "bayesian_fc (without), krr, multilayer, dataset_stacking, stacking or basic",
     )
     like: tuple[str, ...] = Field(
         default=(),
@@ -39,6 +47,9 @@ class Plan(BaseModel, extra="forbid", frozen=True):
     )
     positive: tuple[str, ...] = Field(
         default=(), description="the positive class of a two-valued target, as in dx=autism"
+    )
+    ordered: tuple[str, ...] = Field(
+        default=(), description="targets whose few whole numbers are ordered, as a rating's are"
     )
     folds: int = Field(default=5, ge=2, le=20, description="folds of the cross-validation (5)")
     repeats: int = Field(
@@ -49,7 +60,9 @@ class Plan(BaseModel, extra="forbid", frozen=True):
         default=False, description="label the results as coming from simulated data"
     )
 
-    @field_validator("covariates", "categorical", "where", "like", "positive", mode="before")
+    @field_validator(
+        "covariates", "categorical", "ignore", "where", "like", "positive", "ordered", mode="before"
+    )
     @classmethod
     def _one_or_several(cls, given: object) -> object:
         if isinstance(given, Mapping):
@@ -57,3 +70,15 @@ class Plan(BaseModel, extra="forbid", frozen=True):
         if isinstance(given, str | None):
             return [given] if given else []
         return given
+
+    @staticmethod
+    def checked(**options: Any) -> "Plan":
+        """The plan, or a ValueError of one line that names the option at fault."""
+        try:
+            return Plan(**options)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(
+                f"Cannot use the option {first['loc'][0]}={first['input']!r}: {first['msg']}. "
+                "`mmm analyze --help` lists the options."
+            ) from None

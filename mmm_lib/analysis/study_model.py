@@ -13,7 +13,6 @@ import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
 from mmm_lib.analysis.covariates import CovariateFit, Levels
-from mmm_lib.analysis.plan import Method
 from mmm_lib.models.gram import mean_row
 from mmm_lib.models.linear_model import LinearModel
 from mmm_lib.models.sources.model import SourceModel
@@ -76,6 +75,7 @@ class StudyModel:
                     "baseline_sd": model.baseline_sd,
                     "classes": model.classes,
                     "covariates": model.levels,
+                    "knots": model.covariates.knots,
                     "covariate_intercept": model.covariates.intercept.item(),
                     "intercept": linear.intercept,
                     "interval_scale": linear.interval_scale,
@@ -158,12 +158,13 @@ class _Header(BaseModel):
 
 class _Entry(BaseModel, extra="forbid"):
     name: str
-    method: Method
+    method: str
     n_people: int
     mean: float
     baseline_sd: float
     classes: dict[str, float] | None
     covariates: dict[str, tuple[str, ...] | None]
+    knots: dict[str, tuple[float, ...]] = {}
     covariate_intercept: float
     intercept: float
     interval_scale: float
@@ -180,7 +181,7 @@ class _Entry(BaseModel, extra="forbid"):
             self.interval_dof,
             arrays.get(f"{place}.log_fc_weights"),
         )
-        fit = CovariateFit(effects, np.array([self.covariate_intercept]))
+        fit = CovariateFit(effects, np.array([self.covariate_intercept]), self.knots)
         return PhenotypeModel(
             self.covariates, fit, linear, self.mean, self.baseline_sd, self.n_people, self.classes
         )

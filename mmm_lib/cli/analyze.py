@@ -1,9 +1,12 @@
 """``mmm analyze``."""
 
 import argparse
-from typing import Any, get_args
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from mmm_lib.analysis.plan import Method, Plan
+from mmm_lib.analysis.plan import Plan
 from mmm_lib.cli._reading import add_reading_options, reading_options
 
 _SEVERAL: dict[str, Any] = {"metavar": "COLUMN", "action": "extend", "nargs": "+"}
@@ -12,14 +15,19 @@ _FORMS: dict[str, dict[str, Any]] = {
     "categorical": _SEVERAL,
     "groups": {"metavar": "COLUMN"},
     "site": {"metavar": "COLUMN"},
+    "ignore": _SEVERAL,
     "leave_site_out": {"action": "store_true"},
-    "where": {"metavar": "COLUMN=A,B", "action": "append"},
-    "like": {"metavar": "TARGET=SOURCE", "action": "extend", "nargs": "+"},
-    "positive": {"metavar": "TARGET=CLASS", "action": "extend", "nargs": "+"},
-    "method": {"choices": get_args(Method)},
+    "method": {"metavar": "NAME"},
+    "like": _SEVERAL | {"metavar": "TARGET=SOURCE"},
+    "positive": _SEVERAL | {"metavar": "TARGET=CLASS"},
+    "ordered": _SEVERAL,
+    "folds": {"type": int, "metavar": "N"},
+    "repeats": {"type": int, "metavar": "N"},
+    "permutations": {"type": int, "metavar": "N"},
     "simulated": {"action": "store_true"},
 }
 _FC = "connectivity or time series: a stack, a folder or a quoted glob"
+_SOURCES = "a folder of source models, or open for those that ship; else, no meta-matching"
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -28,30 +36,41 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser.add_argument("--fc", required=True, metavar="PATH", help=_FC)
     parser.add_argument("--phenotypes", metavar="FILE", help="a CSV, TSV or xlsx table")
     parser.add_argument("--target", required=True, help="the columns to predict", **_SEVERAL)
-    parser.add_argument("--sources", metavar="DIR", help="source models; else, baselines only")
+    parser.add_argument("--sources", metavar="DIR", help=_SOURCES)
     parser.add_argument("--out", required=True, metavar="DIR", help="a folder for the results")
-    for name, field in Plan.model_fields.items():
-        form = _FORMS.get(name, {"type": int, "metavar": "N"})
-        parser.add_argument(f"--{name.replace('_', '-')}", help=field.description, **form)
-    _add_shared(parser)
+    for name, form in _FORMS.items():
+        description = Plan.model_fields[name].description
+        parser.add_argument(f"--{name.replace('_', '-')}", help=description, **form)
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of random choices (0)")
+    parser.add_argument(
+        "--jobs", type=int, metavar="N", help="folds to fit at once (one per core, up to 8)"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    add_reading_options(parser)
     parser.set_defaults(run=_analyze)
 
 
-def _add_shared(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of random choices (0)")
-    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
-    add_reading_options(parser)
-
-
-def _shared(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = {name: getattr(arguments, name) for name in ("fc", "phenotypes", "out", "overwrite")}
-    return given | {"random_state": arguments.seed} | reading_options(arguments)
+@contextmanager
+def _showing_steps(log: logging.Logger) -> Iterator[None]:
+    """On standard error, so that standard output stays the findings."""
+    handler, level = logging.StreamHandler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def _analyze(arguments: argparse.Namespace) -> None:
-    from mmm_lib.analysis.workflow import analyze
+    from mmm_lib.analysis.workflow import analyze, log
 
-    given = {name: getattr(arguments, name) for name in ("target", "sources", *Plan.model_fields)}
+    names = ("fc", "phenotypes", "target", "sources", "out", "overwrite", *_FORMS)
+    given = {name: getattr(arguments, name) for name in names}
     options = {name: value for name, value in given.items() if value is not None}
-    print(analyze(**options, **_shared(arguments)))
+    options |= reading_options(arguments)
+    with _showing_steps(log):
+        analysis = analyze(**options, random_state=arguments.seed, n_jobs=arguments.jobs)
+    print(analysis)
     print(f"\nWrote the tables, figures, report and model to {arguments.out}")

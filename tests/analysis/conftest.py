@@ -54,4 +54,6 @@ def write_study():
 def analysis(make_study, small_sources):
     targets = ["score", "by_age", "diagnosis"]
     options = {"covariates": ["age", "sex"], "site": "site", "repeats": 2, "permutations": 199}
-    return mmm.analyze(make_study(90), target=targets, sources=small_sources, **options)
+    return mmm.analyze(
+        make_study(90), target=targets, sources=small_sources, groups="none", **options
+    )

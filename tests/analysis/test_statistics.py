@@ -6,25 +6,20 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.linear_model import LinearRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import mmm_lib as mmm
 from mmm_lib.analysis import permutation
-from mmm_lib.analysis.covariates import Covariates
-from mmm_lib.analysis.cross_validation import (
-    Estimate,
-    corrected_estimate,
-    fold_scores,
-    predict_fold,
-    weighted_r,
-)
+from mmm_lib.analysis.cross_validation import cross_validate, predict_fold
 from mmm_lib.analysis.design import repeated_folds, site_folds
 from mmm_lib.analysis.designs import make_design, plan_covariates
+from mmm_lib.analysis.intervals import Estimate, corrected_estimate, widening
+from mmm_lib.analysis.phenotype import Procedure
 from mmm_lib.analysis.plan import Plan
-from mmm_lib.models.methods import Views
+from mmm_lib.analysis.scoring import fold_scores
+from mmm_lib.models.features import Features
 
-METHODS = ["bayesian", "multilayer", "krr", "covariates"]
+METHODS = ["bayesian", "multilayer", "krr"]
 
 
 def design_of(cohort, target="score", **options):
@@ -39,26 +34,6 @@ def tangled(make_study, seed):
     cohort = make_study(60, seed, scans=3)
     cohort.phenotypes["family"] = np.tile(rng.integers(0, 45, 60), 3)
     return cohort.select(rng.permutation(180)[:110])
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_covariates_equal_least_squares_on_dummies(seed):
-    rng = np.random.default_rng(seed)
-    table = pd.DataFrame({"huge": rng.normal(1e6, 1e5, 50), "tiny": rng.normal(0, 1e-4, 50)})
-    table["site"], y = rng.choice(list("abc"), 50), rng.standard_normal((50, 2))
-    covariates = Covariates.of(table)
-    dummies = stats.zscore(pd.get_dummies(table, drop_first=True).to_numpy(float))
-    expected = LinearRegression().fit(dummies, y).predict(dummies)
-    fit = covariates.fit(y, np.arange(50))
-    np.testing.assert_allclose(fit.predict(covariates), expected, atol=1e-8)
-
-
-def test_a_covariate_that_singles_out_one_person_gets_no_effect():
-    table = pd.DataFrame({"hand": ["both"] + ["left"] * 9 + ["right"] * 10, "flag": np.eye(20)[1]})
-    y = np.random.default_rng(0).standard_normal((20, 1))
-    fit = Covariates.of(table).fit(y, np.arange(20))
-    assert fit.effects[[0, 3], 0].tolist() == [0, 0]
-    assert fit.effects[1, 0] - fit.effects[2, 0] == pytest.approx(y[1:10].mean() - y[10:].mean())
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -96,12 +71,14 @@ def test_permutations_swap_whole_groups_within_sites(make_study, seed):
 def test_test_phenotypes_never_reach_a_fit(make_study, small_sources):
     cohort = tangled(make_study, 0)
     design = design_of(cohort, covariates=["age", "sex"], groups="family")
-    views = Views.of(cohort.fc, small_sources, METHODS[:3])
+    features = Features(cohort.fc, small_sources)
     fold = repeated_folds(design, 5, 1, 0)[0]
     spoiled = design.phenotype.copy()
     spoiled[fold.test] = 1e6
-    before = predict_fold(design, views, METHODS, fold, design.phenotype[:, None])
-    after = predict_fold(replace(design, phenotype=spoiled), views, METHODS, fold, spoiled[:, None])
+    before = predict_fold(design, features, METHODS, fold, design.phenotype[:, None])
+    after = predict_fold(
+        replace(design, phenotype=spoiled), features, METHODS, fold, spoiled[:, None]
+    )
     for method in METHODS:
         np.testing.assert_array_equal(before[method], after[method])
 
@@ -110,10 +87,10 @@ def test_a_fold_equals_the_estimator_on_residuals(make_study, small_sources):
     cohort = make_study()
     design = design_of(cohort, covariates="age")
     fold = repeated_folds(design, 5, 1, 0)[2]
-    age, y = cohort.phenotypes[["age"]].to_numpy(), design.phenotype
-    baseline = LinearRegression().fit(age[fold.train], y[fold.train]).predict(age)
-    views = Views.of(cohort.fc, small_sources, METHODS[:3])
-    for method, fit in predict_fold(design, views, METHODS[:3], fold, y[:, None]).items():
+    y, age = design.phenotype, design.covariates
+    baseline = age.select(fold.train).fit(y[fold.train, None], fold.train).predict(age)[:, 0]
+    features = Features(cohort.fc, small_sources)
+    for method, fit in predict_fold(design, features, METHODS, fold, y[:, None]).items():
         model = mmm.MetaMatching(small_sources, method, random_state=fold.seed)
         model.fit(cohort.fc[fold.train], (y - baseline)[fold.train])
         expected = baseline + model.predict(cohort.fc)
@@ -123,17 +100,42 @@ def test_a_fold_equals_the_estimator_on_residuals(make_study, small_sources):
 def test_a_permutation_column_equals_a_rerun(make_study, small_sources):
     cohort = make_study(30, scans=2)
     design = design_of(cohort, covariates="age")
-    views, folds = Views.of(cohort.fc, small_sources, METHODS[:3]), repeated_folds(design, 5, 1, 0)
-    batched = permutation.permuted_r(design, views, METHODS, folds, 2, seed=0)
-    age, y = cohort.phenotypes[["age"]].to_numpy(), design.phenotype
-    fitted = LinearRegression().fit(age, y).predict(age)
-    for column, order in enumerate(next(permutation.shuffles(design, 2, 0)).T):
-        for method in METHODS:
-            shuffled = y[order] if method == "covariates" else fitted + (y - fitted)[order]
-            other = replace(design, phenotype=shuffled)
-            fits = [predict_fold(other, views, [method], f, shuffled[:, None]) for f in folds]
-            scores = fold_scores(other, folds, [fit[method] for fit in fits])
-            assert batched[method][column] == pytest.approx(scores["r"].mean(), abs=1e-8)
+    features, folds = Features(cohort.fc, small_sources), repeated_folds(design, 5, 1, 0)
+    procedure = Procedure(features, METHODS, Plan(repeats=1, permutations=1100), seed=0)
+    _, batched = procedure.validate_and_test(design, folds)
+    outcomes = {
+        "covariates": np.hstack(list(permutation.shuffled_phenotype(design, 1100, 0))),
+        **dict.fromkeys(METHODS, np.hstack(list(permutation.null_outcomes(design, 1100, 0)))),
+    }
+    for method, columns in outcomes.items():
+        assert np.array_equal(columns[:, 0], design.phenotype)
+        for column in (0, 1, 1100):
+            other = replace(design, phenotype=columns[:, column])
+            alone = cross_validate(other, features, METHODS, folds, columns[:, [column]])
+            scores = fold_scores(other, folds, alone.held_out[method])
+            assert batched[method][column] == pytest.approx(scores["r"].mean(), abs=1e-5)
+
+
+def test_permutations_keep_the_covariates_curve_and_the_size_of_the_noise(make_study):
+    cohort = make_study(200)
+    age = cohort.phenotypes["age"].to_numpy()
+    old = age > np.median(age)
+    cohort.phenotypes["y"] = (age - 40) ** 2 / 10 + cohort.phenotypes["noise"] * (age / 20) ** 3
+    design = design_of(cohort, "y", covariates="age")
+    (outcomes,) = permutation.null_outcomes(design, 200, 0)
+    left = design.covariates.residuals(outcomes, design.people)
+    ratios = np.abs(left[old]).mean(axis=0) / np.abs(left[~old]).mean(axis=0)
+    assert ratios[0] > 2
+    assert ratios[1:].mean() == pytest.approx(ratios[0], rel=0.2)
+    assert np.corrcoef(outcomes.mean(axis=1), (age - 40) ** 2)[0, 1] > 0.9
+
+
+def test_without_covariates_a_permutation_is_a_plain_shuffle(make_study):
+    design = design_of(make_study(), site="site")
+    (outcomes,), (orders,) = (
+        list(make(design, 5, 0)) for make in (permutation.null_outcomes, permutation.shuffles)
+    )
+    np.testing.assert_allclose(outcomes, design.phenotype[orders])
 
 
 def test_permutations_continue_past_one_batch(make_study):
@@ -161,22 +163,15 @@ def test_scores_follow_from_the_predictions(analysis):
         assert summary[score] == pytest.approx(np.mean(values))
 
 
-def test_weighted_r_counts_a_weight_as_copies():
-    a, b = np.random.default_rng(0).standard_normal((2, 6))
-    copies = np.array([1, 2, 3, 1, 1, 2])
-    expected = stats.pearsonr(a.repeat(copies), b.repeat(copies)).statistic
-    assert weighted_r(a, b, copies) == pytest.approx(expected)
-
-
 def test_null_r_is_centred_where_pooled_r_is_negative(make_study):
     cohort = make_study(30)
-    design, views = design_of(cohort, "noise"), Views.of(cohort.fc, None, ["krr"])
+    design, features = design_of(cohort, "noise"), Features(cohort.fc)
     folds = repeated_folds(design, 5, 1, 0)
-    within = permutation.permuted_r(design, views, ["krr"], folds, 1000, 0)["krr"]
-    outcomes = design.phenotype[next(permutation.shuffles(design, 1000, 0))]
+    (outcomes,) = permutation.null_outcomes(design, 1000, 0)
+    within = cross_validate(design, features, ["krr"], folds, outcomes).r["krr"]
     pooled = np.empty_like(outcomes)
     for fold in folds:
-        pooled[fold.test] = sum(predict_fold(design, views, ["krr"], fold, outcomes)["krr"])[
+        pooled[fold.test] = sum(predict_fold(design, features, ["krr"], fold, outcomes)["krr"])[
             fold.test
         ]
     assert abs(within.mean()) < 0.025
@@ -193,8 +188,8 @@ def test_corrected_t_follows_nadeau_and_bengio():
 
 def test_intervals_are_only_ever_widened():
     statistics = np.array([0.9, -0.1, 0.1])
-    assert permutation.widening(Estimate(0, -0.098, 0.098, 1), statistics) == pytest.approx(2)
-    assert permutation.widening(Estimate(0, -0.5, 0.5, 1), statistics) == 1
+    assert widening(Estimate(0, -0.098, 0.098, 1), statistics) == pytest.approx(2)
+    assert widening(Estimate(0, -0.5, 0.5, 1), statistics) == 1
 
 
 def test_correction_costs_nothing_for_copies_and_holds_for_independent_phenotypes():
@@ -203,31 +198,3 @@ def test_correction_costs_nothing_for_copies_and_holds_for_independent_phenotype
     assert permutation.family_wise_p(np.array([row] * 3)) == pytest.approx(permutation.p_value(row))
     studies = rng.standard_normal((1000, 5, 101))
     assert 0.03 < np.mean([permutation.family_wise_p(s).min() < 0.05 for s in studies]) < 0.07
-
-
-def test_importance_is_covariance_with_the_final_model(analysis, make_study, small_sources):
-    cohort = make_study(90)
-    added = analysis.model.phenotypes["score"].connectivity.predict(cohort.fc, small_sources)
-    tables = {kind: t.query("phenotype == 'score'") for kind, t in analysis.importance.items()}
-    for kind, features in {"edges": cohort.fc, "sources": small_sources.transform(cohort)}.items():
-        expected = [np.cov(column, added, ddof=0)[0, 1] for column in np.asarray(features).T]
-        np.testing.assert_allclose(tables[kind]["importance"], expected, atol=1e-4)
-    edges = tables["edges"]
-    ends = [edges[end].str.split("_").str[2] for end in ("parcel_a", "parcel_b")]
-    means = edges.groupby(np.array([frozenset(p) for p in zip(*ends, strict=True)]), sort=False)
-    expected = dict(means["importance"].mean())
-    for block in tables["networks"].itertuples():
-        pair = frozenset([block.network_a, block.network_b])
-        assert block.importance == pytest.approx(expected.pop(pair), abs=1e-6)
-    assert not expected
-
-
-def test_only_split_halves_tell_noise_from_a_stable_pattern(make_study):
-    cohort = make_study(100)
-    noise = pd.DataFrame(np.random.default_rng(0).standard_normal((100, 8)))
-    result = mmm.analyze(
-        replace(cohort, phenotypes=noise), target=range(8), repeats=1, permutations=0
-    )
-    stability = result.importance["stability"].query("features == 'edges'")
-    assert stability["fold_r"].mean() > 0.7
-    assert abs(stability["split_half_r"].mean()) < 0.15

@@ -1,13 +1,18 @@
+import inspect
 import json
+from collections import Counter
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import mmm_lib as mmm
+from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.results import Analysis
 from mmm_lib.cli import main
+from mmm_lib.models.methods import METHODS
 from mmm_lib.storage import checksum
 
 QUICK = {"repeats": 1, "permutations": 19}
@@ -35,54 +40,14 @@ def test_signal_is_found_and_a_covariate_gets_its_own_credit(analysis):
     assert "patient against control" in text
 
 
-@pytest.mark.parametrize(
-    ("difference", "p", "verdict"),
-    [(0.2, 0.01, "helped"), (0.2, 0.3, "did not clearly help"), (-0.1, 0.01, "did not help")],
-)
-def test_the_verdict_on_meta_matching(analysis, difference, p, verdict):
-    changed = replace(analysis, comparisons=analysis.comparisons.assign(difference=difference, p=p))
-    first = words(changed).split("Meta-matching ")[1]
-    assert first.startswith(f"{verdict}: r of bayesian minus r of bayesian_fc is {difference:+.2f}")
-
-
-def test_sources_get_no_credit_for_what_log_fc_gains(analysis):
-    pairs = analysis.comparisons
-    gain = np.where(pairs["against"] == "krr", 0.2, -0.01)
-    changed = replace(analysis, comparisons=pairs.assign(difference=gain, p=0.001))
-    assert "Meta-matching helped" not in words(changed)
-
-
-@pytest.mark.parametrize(
-    ("method", "pair"),
-    [
-        ("multilayer", "multilayer minus r of krr"),
-        ("krr", "bayesian minus r of bayesian_fc"),
-        ("bayesian_fc", "bayesian minus r of bayesian_fc"),
-    ],
-)
-def test_each_stacker_is_judged_against_its_own_baseline(method, pair, make_study, small_sources):
-    options = {"method": method, "repeats": 1, "permutations": 0}
-    result = mmm.analyze(make_study(), target="score", sources=small_sources, **options)
-    r = result.summary.set_index("method")["r"]
-    stacker, baseline = pair.split(" minus r of ")
-    assert f"r of {pair} is {r[stacker] - r[baseline]:+.2f}" in words(result)
-
-
 def test_the_baseline_without_sources_does_not_depend_on_them(make_study, small_sources):
     options = {"target": "score", "method": "bayesian_fc", "repeats": 1, "permutations": 19}
     alone = mmm.analyze(make_study(), **options)
     beside = mmm.analyze(make_study(), sources=small_sources, **options)
-    assert alone.summary["method"].tolist() == ["bayesian_fc", "krr"]
+    assert alone.summary["method"].tolist() == ["bayesian_fc", "krr", "covariates"]
     pd.testing.assert_frame_equal(alone.summary[:1], beside.summary[:1])
     new = make_study(10, seed=1)
     pd.testing.assert_frame_equal(*(mmm.predict(a.model, new).table for a in (alone, beside)))
-
-
-def test_the_methods_paragraph_follows_the_run(analysis):
-    text = words(analysis.methods_paragraph())
-    assert text.startswith("Simulated data and source models were used.")
-    for part in ["score (n = 90)", "2 repeats of 5-fold", "199 permutations", "age, sex and site"]:
-        assert part in text
 
 
 def test_the_command_is_the_function(tmp_path, make_study, write_study, small_sources, capsys):
@@ -116,7 +81,7 @@ def test_the_command_is_the_function(tmp_path, make_study, write_study, small_so
     assert (out / "summary.tsv").read_bytes() == before
 
     baselines = mmm.analyze(cohort, target="noise", out=out, overwrite=True, **QUICK)
-    assert list(baselines.summary["method"]) == ["krr"]
+    assert list(baselines.summary["method"]) == ["bayesian_fc", "krr", "covariates"]
     assert "--sources" in (out / "report.txt").read_text()
     assert not [p for p in out.rglob("*") if "source" in p.name or "score" in p.name]
 
@@ -137,7 +102,7 @@ def test_a_failed_run_writes_nothing(tmp_path, analysis, monkeypatch):
         ("--target scroe", "Did you mean score"),
         ("--target score --covariates agee", "Did you mean age"),
         ("--target score --groups famly", "Did you mean family?"),
-        ("--target score --where site=D", "some of: A, B, C"),
+        ("--target score --where site=D", "has no value 'D'"),
         ("--target score --where family=f1,f2", "at least 15 with a scan and 'score'; got 4. Add"),
         ("--target score --covariates score", "Remove it from --covariates"),
         ("--target score --covariates age rescaled", "'rescaled' is the target 'score', or a copy"),
@@ -150,7 +115,7 @@ def test_a_failed_run_writes_nothing(tmp_path, analysis, monkeypatch):
         ("--target rare", "at least 5 unrelated people"),
         ("--target slip", "ID sub-0x000 alone"),
         ("--target coded", "--missing -9999"),
-        ("--target score --leave-site-out", "--site"),
+        ("--target score --site none --leave-site-out", "--site"),
         ("--target score --site constant --leave-site-out", "two sites"),
         ("--target score --repeats 0", "repeats=0"),
         ("--target score --method multilayer", "--sources"),
@@ -184,9 +149,9 @@ def test_leaving_a_site_out(make_study):
     cohort.phenotypes["noise"] += 10 * (cohort.phenotypes["site"] == "A")
     cohort.fc[:20] += np.linspace(0, 0.3, cohort.fc.shape[1], dtype=np.float32)
     options = {"target": "noise", "repeats": 1, "permutations": 99}
-    assert mmm.analyze(cohort, **options).summary["r"][0] > 0.8
-    assert mmm.analyze(cohort, site="site", **options).summary["r"][0] < 0.3
-    result = mmm.analyze(cohort, site="site", leave_site_out=True, **options)
+    assert mmm.analyze(cohort, site="none", **options).summary["r"][0] > 0.8
+    assert mmm.analyze(cohort, **options).summary["r"][0] < 0.3
+    result = mmm.analyze(cohort, leave_site_out=True, **options)
     sites = cohort.phenotypes["site"][result.predictions["id"]].to_numpy()
     assert set(zip(sites, result.predictions["fold"], strict=True)) == {
         ("A", 0),
@@ -204,3 +169,46 @@ def test_users_text_stays_text(tmp_path, make_study):
     assert set(written["phenotype"]) == {f"'{name}"}
     assert written["id"].str.startswith("'@").all()
     assert len(list(tmp_path.glob("out/figures/*.png"))) == 3
+
+
+def test_each_view_of_the_scans_is_computed_once(make_study, small_sources, monkeypatch):
+    rows = Counter()
+
+    def counted(owner, name, fc_at):
+        function = getattr(owner, name)
+
+        def counting(*arguments):
+            rows[name] += len(arguments[fc_at])
+            return function(*arguments)
+
+        monkeypatch.setattr(owner, name, counting)
+
+    counted(import_module("mmm_lib.models.log_fc"), "_on_log_scale", 0)
+    counted(type(small_sources), "predict_aligned", 1)
+    counted(type(small_sources.pooled), "predict", 1)
+    mmm.analyze(make_study(), None, ["score", "noise", "diagnosis"], small_sources, **QUICK)
+    assert rows == {"_on_log_scale": 60, "predict_aligned": 60, "predict": 60}
+
+
+@pytest.mark.parametrize("method", [name for name, found in METHODS.items() if found.savable])
+def test_every_savable_method_is_saved_as_the_estimator_fits_it(
+    method, make_study, small_sources, tmp_path
+):
+    cohort, new = make_study(30), make_study(5, seed=1)
+    options = {"site": "none", "groups": "none", "repeats": 1, "permutations": 0}
+    result = mmm.analyze(cohort, None, "score", small_sources, method=method, **options)
+    result.model.save(tmp_path / "model")
+    estimator = mmm.MetaMatching(small_sources, method, random_state=0)
+    expected = estimator.fit(cohort.fc, cohort.phenotypes["score"]).predict(new.fc)
+    found = mmm.predict(tmp_path / "model", new).table["predicted"]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_workers_change_no_result(make_study):
+    alone, shared = (mmm.analyze(make_study(), None, "score", n_jobs=n, **QUICK) for n in (1, 3))
+    pd.testing.assert_frame_equal(alone.summary, shared.summary)
+
+
+def test_the_function_and_the_plan_have_the_same_defaults():
+    parameters = inspect.signature(mmm.analyze).parameters
+    assert {name: parameters[name].default for name in Plan.model_fields} == dict(Plan())

@@ -1,0 +1,115 @@
+"""One small study through the defaults, design and test of `analyze`, quickly enough for thousands.
+
+There are 100 permutations, so p < 0.05 has a chance of 5 in 101, and two repeats of five folds.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mmm_lib.analysis.cross_validation import Training, cross_validate
+from mmm_lib.analysis.design import Design
+from mmm_lib.analysis.designs import design_study, join_alike
+from mmm_lib.analysis.intervals import compare, summarize
+from mmm_lib.analysis.permutation import null_outcomes, p_value
+from mmm_lib.analysis.phenotype import Procedure
+from mmm_lib.analysis.plan import Plan
+from mmm_lib.analysis.roles import with_defaults
+from mmm_lib.analysis.targets import read_targets
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.models.features import Features, log_fc_edges
+from mmm_lib.models.method import Fit
+
+QUICK: dict[str, Any] = {"repeats": 2, "permutations": 100}
+METHODS = ["bayesian", "bayesian_fc"]
+
+
+@dataclass(frozen=True, eq=False)
+class SmallStudy:
+    """A design whose rows lie in `features`, which many studies may share."""
+
+    features: Features
+    design: Design
+    plan: Plan
+
+    @staticmethod
+    def of(
+        features: Features, rows: np.ndarray, table: pd.DataFrame, **options: Any
+    ) -> "SmallStudy":
+        """The study of the column `y` in some scans. Rows with one index are one person."""
+        cohort = Cohort("study", features.edges[rows], table, groups=table.index.to_numpy())
+        plan, by_default = with_defaults(cohort, Plan(**QUICK | options), ["y"])
+        cohort, _ = join_alike(cohort, plan, features.kernel(log_fc_edges)[np.ix_(rows, rows)])
+        (design,) = design_study(
+            cohort, read_targets(cohort, "y", plan, None), plan, by_default
+        ).values()
+        return SmallStudy(features, replace(design, rows=rows[design.rows]), plan)
+
+    def matched(self, like: str) -> "SmallStudy":
+        return replace(self, design=replace(self.design, like=like))
+
+    def significant(self, methods: list[str], seed: int) -> dict[str, bool]:
+        procedure = Procedure(self.features, methods, self.plan, seed)
+        folds = procedure.folds(self.design, blind=True)
+        (outcomes,) = null_outcomes(self.design, self.plan.permutations, seed)
+        r = cross_validate(self.design, self.features, methods, folds, outcomes).r
+        return {method: p_value(r[method]) < 0.05 for method in methods}
+
+    def reported(self, seed: int, truth: float) -> dict[str, float]:
+        """What the study says of `bayesian`, against the true r of its model."""
+        procedure = Procedure(self.features, METHODS, self.plan, seed)
+        folds = procedure.folds(self.design)
+        validated, permuted = procedure.validate_and_test(self.design, folds)
+        held_out = {method: validated.held_out[method] for method in METHODS}
+        accuracies = procedure.accuracies(self.design, folds, held_out)
+        summary = summarize({"bayesian": accuracies["bayesian"]}, self.design, permuted).iloc[0]
+        gain = compare(accuracies, self.design).iloc[0]
+        return {
+            "true r of the fitted model": truth,
+            "reported r": summary["r"],
+            "p < 0.05": p_value(permuted["bayesian"]) < 0.05,
+            "95% interval holds the true r": summary["r_low"] <= truth <= summary["r_high"],
+            "paired test finds a gain": gain["difference"] > 0 and gain["p"] < 0.05,
+        }
+
+    def fit(self, method: str) -> Fit:
+        return Training.on_everyone(self.design, 0).fit(method, self.features)
+
+
+def generators(stream: int, count: int) -> Iterator[tuple[int, np.random.Generator]]:
+    return ((seed, np.random.default_rng([stream, seed])) for seed in range(count))
+
+
+def blend(values: np.ndarray, r: float, rng: np.random.Generator) -> np.ndarray:
+    """A phenotype that correlates `r` with some values of unit variance, and is otherwise noise."""
+    return r * values + (1 - r**2) ** 0.5 * rng.standard_normal(len(values))
+
+
+def signal_for(
+    accuracies: list[float], true_r: Callable[[float, np.random.Generator], float], count: int = 60
+) -> np.ndarray:
+    """The signals at which `true_r` averages each accuracy, from studies of their own; or NaN."""
+    signals = np.linspace(0.3, 1, 6)
+    means = [np.mean([true_r(each, rng) for _, rng in generators(0, count)]) for each in signals]
+    return np.interp(accuracies, np.r_[0, means], np.r_[0, signals], right=np.nan)
+
+
+class Rates:
+    """Means over studies, each with the limits that it must keep."""
+
+    def __init__(self) -> None:
+        self.records: list[tuple[Any, ...]] = []
+
+    def add(
+        self, study: str, measure: str, values: Any, low: float = np.nan, high: float = np.nan
+    ) -> None:
+        mean = np.mean(values)
+        holds = not (mean < low or mean > high)
+        self.records.append((study, measure, len(values), mean, low, high, holds))
+
+    def table(self) -> pd.DataFrame:
+        names = ["study", "measure", "studies", "mean", "low", "high", "holds"]
+        return pd.DataFrame(self.records, columns=names)

@@ -1,0 +1,31 @@
+"""How many folds are fitted at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+MEMORY = 4e9  # for all the workers that start unasked
+BYTES_PER_PAIR = 100  # what one fold's fit holds for each pair of scans
+MOST_WORKERS = 8
+
+
+@contextmanager
+def shared_cores(n_jobs: int | None, n_scans: int) -> Iterator[int | None]:
+    """Yield the `n_jobs` for joblib, with the threads of linear algebra shared out among them.
+
+    Folds side by side are faster than threads within one fold. By default they get the cores that
+    linear algebra would have used, or the workers of a surrounding `joblib.parallel_config`.
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"Expected --jobs of 1 or more, or -1 for every core; got {n_jobs!r}.")
+    blas = ThreadpoolController().select(user_api="blas")
+    cores = max((library["num_threads"] for library in blas.info()), default=1)
+    if n_jobs is None and effective_n_jobs(None) == 1:
+        n_jobs = max(1, min(cores, MOST_WORKERS, int(MEMORY / BYTES_PER_PAIR / n_scans**2)))
+    # Threads only slow down the small products of a small study.
+    each = 1 if n_scans < 500 else max(1, cores // effective_n_jobs(n_jobs))
+    with blas.limit(limits=each):
+        yield n_jobs

@@ -1,0 +1,169 @@
+"""Studies with no signal, which default options must not turn into a finding; on real scans."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import zscore
+
+import mmm_lib as mmm
+from mmm_lib.analysis.designs import design_study, join_alike
+from mmm_lib.analysis.plan import Plan
+from mmm_lib.analysis.results import Analysis
+from mmm_lib.analysis.roles import with_defaults
+from mmm_lib.analysis.targets import read_targets
+from mmm_lib.cli import main
+from mmm_lib.data.connectivity import to_matrix, vectorize
+from mmm_lib.models.features import Features, log_fc_edges
+
+PARCELS = 60  # of the 200, for speed
+
+
+@pytest.fixture(scope="module")
+def abide(shared_data):
+    table = pd.read_csv(shared_data / "abide/participants.tsv", sep="\t", index_col=0)
+    fc = np.load(shared_data / "abide/fc.npy", mmap_mode="r")
+
+    def draw(sites, each):
+        usable = table.assign(row=range(len(table))).query("n_dead_parcels == 0")
+        rows = usable[usable["SITE_ID"].isin(sites)].groupby("SITE_ID").sample(each, random_state=0)
+        return to_matrix(fc[rows["row"]], diagonal=1)[:, :PARCELS, :PARCELS], rows
+
+    return draw
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Run `mmm analyze` on some scans and a table, and give the Analysis that it would save."""
+    saved = []
+    monkeypatch.setattr(Analysis, "save", lambda analysis, *_, **__: saved.append(analysis))
+
+    def run(fc, columns, *flags):
+        table = pd.DataFrame({name: np.asarray(cells) for name, cells in columns.items()})
+        table.index = pd.Index([f"s{7 * row + 100}" for row in range(len(table))], name="id")
+        table.to_csv(tmp_path / "people.csv")
+        path = tmp_path / "series"
+        if isinstance(fc, list):
+            path.mkdir(exist_ok=True)
+            for name, series in zip(table.index, fc, strict=True):
+                np.save(path / f"{name}.npy", series)
+        else:
+            np.savez(path := tmp_path / "fc.npz", fc=fc, ids=table.index.to_numpy(str))
+        files = ["--fc", path, "--phenotypes", tmp_path / "people.csv", "--out", tmp_path / "out"]
+        assert main(["analyze", *map(str, files), "--target", "y", *flags]) == 0
+        return saved.pop()
+
+    return run
+
+
+def main_row(analysis):
+    return analysis.summary.iloc[0]
+
+
+NO_TEST = ["--repeats", "2", "--permutations", "0"]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"), [("Scan Site", []), ("centre", ["--covariates", "centre"])]
+)
+def test_sites_that_differ_in_the_target(abide, command, name, flags):
+    fc, table = abide(["NYU", "UM_1", "USM"], 20)
+    site = pd.factorize(table["SITE_ID"])[0]
+    y = 3 * (site == 1) + np.random.default_rng(0).standard_normal(60)
+    columns = {"y": y, name: site + 1}
+    analysis = command(fc, columns, *flags)
+    assert analysis.plan.site == name
+    assert main_row(analysis)["p"] > 0.05
+    assert main_row(command(fc, columns, "--ignore", name, *NO_TEST))["r"] > 0.4
+
+
+def test_a_target_that_is_a_curve_of_a_covariate(abide, command):
+    fc, table = abide(["NYU"], 90)
+    age = table["AGE_AT_SCAN"]
+    y = zscore(-1 / age) + 0.3 * np.random.default_rng(0).standard_normal(90)
+    row = main_row(command(fc, {"y": y, "age": age}, "--covariates", "age"))
+    assert row["p"] > 0.05
+    assert row["cod_total"] > np.corrcoef(y, age)[0, 1] ** 2 + 0.05  # more than any straight line
+
+
+@pytest.mark.parametrize("counted_by", ["reader", "table"])
+def test_a_target_that_goes_with_scan_length(abide, command, counted_by):
+    matrices, rng = abide(["NYU"], 60)[0], np.random.default_rng(0)
+    frames = rng.integers(80, 201, 60)
+    scans = [
+        rng.multivariate_normal(np.zeros(PARCELS), matrix, length, check_valid="ignore")
+        for matrix, length in zip(matrices, frames, strict=True)
+    ]
+    columns, name = {"y": zscore(frames) + 0.3 * rng.standard_normal(60)}, "frames"
+    if counted_by == "table":
+        scans = np.array([vectorize(np.corrcoef(series.T)) for series in scans])
+        columns[name := "nVolumes"] = frames
+    analysis = command(scans, columns, "--n-parcels", str(PARCELS))
+    assert analysis.plan.covariates == (name,)
+    assert main_row(analysis)["p"] > 0.05
+    assert main_row(analysis)["cod_total"] > 0.8
+
+
+def test_motion_is_not_extrapolated_to_a_new_site(abide):
+    cohorts = []
+    for site, count in ("NYU", 100), ("UM_1", 70):
+        fc, table = abide([site], count)
+        cohorts.append(mmm.Cohort(site, fc, table[["AGE_AT_SCAN", "func_mean_fd"]]))
+    options = {"covariates": "func_mean_fd", "repeats": 1, "permutations": 0}
+    model = mmm.analyze(cohorts[0], target="AGE_AT_SCAN", **options).model
+    assert cohorts[1].column("func_mean_fd").max() > 3 * cohorts[0].column("func_mean_fd").max()
+    found = mmm.predict(model, cohorts[1])
+    assert found.table["baseline"].between(6, 40).all()
+    assert found.scores["cod_total"].item() > -0.5
+
+
+def test_intervals_with_sites_left_out_agree_with_the_sites(abide, command):
+    fc, table = abide(["NYU", "UM_1", "USM", "UCLA_1"], 30)
+    columns = {"y": table["FIQ"], "site": table["SITE_ID"]}
+    analysis = command(fc, columns, "--leave-site-out")
+    for method, row in analysis.summary.set_index("method").iterrows():
+        folds = analysis.folds[analysis.folds["method"] == method]
+        for score in "r", "cod", "cod_total":
+            low, high = row[f"{score}_low"], row[f"{score}_high"]
+            assert folds[score].min() - 0.3 < low <= row[score] <= high < folds[score].max() + 0.3
+    assert main_row(analysis)["r_high"] - main_row(analysis)["r_low"] > 0.3
+
+
+def test_visits_under_unrelated_ids_are_one_person(shared_data, command):
+    table = pd.read_csv(shared_data / "stages/scans.tsv", sep="\t")
+    fc = to_matrix(np.load(shared_data / "stages/fc.npy"), diagonal=1)[:, :400:2, :400:2]
+    row = main_row(command(fc, {"y": table["bprs_change_6m"]}))
+    assert row[["n", "n_scans"]].tolist() == [45, 81]
+    assert row["p"] > 0.05
+
+
+@pytest.mark.parametrize(
+    ("folder", "site", "targets"),
+    [
+        ("abide", "SITE_ID", ["AGE_AT_SCAN", "DX_GROUP"]),
+        ("adhd200", "site", ["age"]),
+        ("fcp", "site", ["age"]),
+    ],
+)
+def test_nothing_is_refused_or_added_at_a_clean_site(shared_data, folder, site, targets):
+    table = pd.read_csv(shared_data / folder / "participants.tsv", sep="\t", index_col=0)
+    fc, tested = np.load(shared_data / folder / "fc.npy", mmap_mode="r"), 0
+    for rows in table.groupby(site).indices.values():
+        rows = np.random.default_rng(0).permutation(rows)[:60]
+        if table[targets].iloc[rows].notna().all(axis=1).sum() < 30:
+            continue
+        cohort = mmm.Cohort("site", fc[rows], table.iloc[rows])
+        plan, by_default = with_defaults(cohort, Plan(), targets)
+        assert set(by_default.values()) <= {"frames"}
+        assert design_study(cohort, read_targets(cohort, targets, plan, None), plan, by_default)
+        kernel = Features(cohort.fc[:, : 100 * 99 // 2]).kernel(log_fc_edges)
+        assert join_alike(cohort, plan, kernel)[1] == 0
+        tested += 1
+    assert tested >= 3
+
+
+def test_the_record_holds_the_plan_as_it_was_carried_out(make_study, tmp_path):
+    mmm.analyze(make_study(), target="score", out=tmp_path / "out", repeats=1, permutations=0)
+    options = json.loads((tmp_path / "out/run.json").read_text())["options"]
+    assert (options["site"], options["groups"]) == ("site", "family")
