@@ -41,29 +41,28 @@ def score_site(
 ) -> pd.DataFrame:
     """The table of `kshot` and ``covered``, for each phenotype and K that the site can bear.
 
-    With `like`, `bayesian` runs twice more on those phenotypes: as ``bayesian_matched``, and with
-    each match declared the wrong way round, as ``bayesian_reversed``.
+    With `like`, `bayesian` runs twice more: as ``bayesian_matched``, and with each match declared
+    the wrong way round, as ``bayesian_reversed``. A phenotype without a match counts in both.
     """
     values = target.scores()
     commonest = values.apply(lambda column: column.value_counts(normalize=True).max())
     values = values.loc[:, commonest < MAX_SHARED_VALUE]
-    runs: dict[str | None, Mapping[str, str] | None] = {None: None}
-    if like:
-        runs["bayesian_matched"] = like
-        runs["bayesian_reversed"] = {name: f"-{source}" for name, source in like.items()}
-
     tables, features = [], None
     for k in ks:
-        usable = values.columns[values.count() >= k + MIN_TEST_PEOPLE]
-        for label, declared in runs.items():
-            names = [name for name in usable if declared is None or name in declared]
-            if not names:
-                continue
-            matches = None if declared is None else {name: declared[name] for name in names}
-            chosen = methods if label is None else ["bayesian"]
-            protocol = Protocol(target, sources, chosen, names, "cpu", matches)
-            # The scans are the same each time, so their views are computed once.
-            features = protocol.features = protocol.features if features is None else features
+        names = list(values.columns[values.count() >= k + MIN_TEST_PEOPLE])
+        if not names:
+            continue
+        runs: list[tuple[str | None, Protocol]] = [
+            (None, Protocol(target, sources, methods, names, "cpu"))
+        ]
+        if like:
+            for suffix, sign in ("matched", ""), ("reversed", "-"):
+                declared = {name: sign + like[name] for name in names if name in like}
+                protocol = Protocol(target, sources, ["bayesian"], names, "cpu", declared)
+                runs.append((f"bayesian_{suffix}", protocol))
+        features = features or runs[0][1].features  # the same scans, so their views are shared
+        for label, protocol in runs:
+            protocol.features = features
             table = protocol.run(k, repeats, seed, measure=accuracy_and_coverage)
             tables.append(table if label is None else table.assign(method=label))
     scores = pd.concat(tables, ignore_index=True)

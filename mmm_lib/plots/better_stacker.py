@@ -12,7 +12,7 @@ from mmm_lib.plots.style import METHOD_COLORS, METHOD_LABELS, METRIC_LABELS, new
 
 
 def paired_gains(tables: Mapping[str, pd.DataFrame], *, simulated: bool) -> Figure:
-    """A panel a table of scores: each draw's COD of `bayesian` less that of `multilayer`."""
+    """A panel a table of scores: each draw's COD of `bayesian` minus `multilayer`'s."""
     figure, panels = new_figure(1, len(tables), size=(7.5, 3.3), simulated=simulated, sharey=True)
     for axes, (title, scores) in zip(panels, tables.items(), strict=True):
         draws = draw_means(scores, [])
@@ -25,7 +25,7 @@ def paired_gains(tables: Mapping[str, pd.DataFrame], *, simulated: bool) -> Figu
         axes.set_xticks(range(len(by_k)), list(by_k.groups))
         axes.set_xlabel("Training people, K")
         axes.set_title(plain(title), loc="left", size=10, weight="bold")
-    panels[0].set_ylabel("COD, Bayesian less Multilayer")
+    panels[0].set_ylabel("COD, Bayesian minus Multilayer")
     return figure
 
 
@@ -38,17 +38,18 @@ def gain_heatmaps(scores: pd.DataFrame, metric: str = "cod") -> Figure:
         for method in methods
     }
     reach = max(gain.abs().max() for gain in gains.values())
-    figure, panels = new_figure(2, len(labels), size=(8.6, 5), simulated=True)
-    for row, method in zip(panels.reshape(2, -1), methods, strict=True):
-        for axes, label in zip(row, labels, strict=True):
+    figure, panels = new_figure(len(labels), 2, size=(6, 0.7 + 2 * len(labels)), simulated=True)
+    for row, label in zip(panels.reshape(-1, 2), labels, strict=True):
+        for axes, method in zip(row, methods, strict=True):
             grid = gains[method].loc[label].unstack("k").sort_index(ascending=False)
             colors = {"cmap": "RdBu", "vmin": -reach, "vmax": reach, "cbar": False}
-            sns.heatmap(grid, ax=axes, annot=True, fmt="z.1f", annot_kws={"size": 8}, **colors)
+            sns.heatmap(grid, ax=axes, annot=True, fmt="z.1f", annot_kws={"size": 11}, **colors)
             axes.tick_params(length=0, labelrotation=0, labelleft=axes is row[0])
-            axes.set(xlabel="K" if method == methods[-1] else "", ylabel="")
-            if method == methods[0]:
-                axes.set_title(f"Source: {label}", size=10)
-        row[0].set_ylabel(f"{METHOD_LABELS[method]}\nRelatedness")
-    bar = figure.colorbar(panels[0].collections[0], ax=panels, shrink=0.7, aspect=30, pad=0.02)
+            axes.set(xlabel="Training people, K" if label == labels[-1] else "", ylabel="")
+            axes.set_title(f"{METHOD_LABELS[method]}; source: {label}", size=10)
+        row[0].set_ylabel("Relatedness")
+    bar = figure.colorbar(
+        panels[0].collections[0], ax=panels, location="bottom", aspect=40, pad=0.02
+    )
     bar.set_label(f"Gain in {METRIC_LABELS[metric]} over KRR, in hundredths")
     return figure

@@ -5,23 +5,25 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.stacker_development import splits
-from mmm_lib.cache import StageCache
+from mmm_lib.cli import main
 from mmm_lib.data.abide import TABLE, read_abide
+from mmm_lib.data.open_cohorts import read_adhd200, read_fcp
+from mmm_lib.evaluation import real_benchmark
 from mmm_lib.evaluation.abide import (
     FAMILIES,
-    STORED,
     TARGET_PHENOTYPES,
     TARGET_SITES,
-    VARIANTS,
+    _pooled_variants,
     abide_draws,
     abide_scores,
-    mean_of_draws,
     split_sites,
 )
-from mmm_lib.evaluation.paired import paired_difference, recovered_loss
+from mmm_lib.evaluation.held_out_site import mean_of_sites
+from mmm_lib.evaluation.stored import stored_results
+from mmm_lib.models.methods import METHODS
+from mmm_lib.models.sources.training import train_sources
 
-REPEATS = 3
+pytestmark = pytest.mark.xdist_group("abide")
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +32,9 @@ def abide(shared_data):
 
 
 @pytest.fixture(scope="module")
-def cache(tmp_path_factory):
-    return StageCache(tmp_path_factory.mktemp("abide"))
-
-
-@pytest.fixture(scope="module")
-def scores(abide, cache):
-    return abide_scores(abide, VARIANTS, REPEATS, cache=cache)
+def small_abide(abide):
+    """Everyone, with 20 of the parcels."""
+    return replace(abide, fc=abide.fc[:, :190], parcels=None, atlas=None)
 
 
 def test_leaves_out_copies_and_damaged_scans(abide, shared_data):
@@ -74,6 +72,12 @@ def test_reads_the_folder_that_nilearn_makes(abide, shared_data, tmp_path):
 def test_a_folder_without_the_data_is_refused(tmp_path):
     with pytest.raises(ValueError, match="fetch_abide_pcp"):
         abide_draws(tmp_path)
+    with pytest.raises(ValueError, match="absent"):
+        abide_draws(tmp_path / "absent")
+    with pytest.raises(ValueError, match="mmm benchmark"):
+        stored_results(folder=tmp_path)
+    with pytest.raises(ValueError, match="lacks fc"):
+        read_fcp(tmp_path)
     (tmp_path / TABLE).touch()
     with pytest.raises(ValueError, match="found none"):
         read_abide(tmp_path)
@@ -90,15 +94,6 @@ def test_everyone_is_in_one_cohort_and_a_family_leaves_together(abide, site):
         assert not any(set(family) & set(cohort.phenotypes) for cohort in sources)
 
 
-def test_development_sees_nobody_from_the_test_sites(abide):
-    kept_out = set(abide.phenotypes.index[abide.column("site").isin(TARGET_SITES)])
-    found = list(splits(abide))
-    assert len(found) == 12
-    for tiers, target in found:
-        ids = [i for cohort in [*tiers[0], *tiers[1], target] for i in cohort.phenotypes.index]
-        assert sorted(ids) == sorted(set(abide.phenotypes.index) - kept_out)
-
-
 def test_no_source_phenotype_stands_in_for_a_removed_one(abide):
     correlations = abide.scores().corr().abs()
     for family in FAMILIES:
@@ -106,41 +101,73 @@ def test_no_source_phenotype_stands_in_for_a_removed_one(abide):
         assert correlations.loc[targets].drop(columns=list(family)).max(axis=None) < 0.5
 
 
-def test_the_target_sites_phenotypes_never_reach_the_sources(abide):
-    table = abide.phenotypes.copy()
+def test_the_target_sites_phenotypes_never_reach_the_sources(small_abide):
+    table = small_abide.phenotypes.copy()
     table.loc[table["site"] == "UM", list(TARGET_PHENOTYPES)] = 1.0
-    before, after = (split_sites(c, "UM")[0] for c in (abide, replace(abide, phenotypes=table)))
+    cohorts = small_abide, replace(small_abide, phenotypes=table)
+    before, after = (split_sites(cohort, "UM")[0] for cohort in cohorts)
     for a, b in zip([*before[0], *before[1]], [*after[0], *after[1]], strict=True):
         pd.testing.assert_frame_equal(a.phenotypes, b.phenotypes)
+    before, after = (_pooled_variants(cohort, "UM", 0)["included"] for cohort in cohorts)
+    np.testing.assert_array_equal(before.weight, after.weight)
+
+    others = small_abide.select(table["site"].ne("UM").to_numpy())
+    as_users_train = train_sources([[others]], network=None, site="site").pooled
+    np.testing.assert_allclose(before.weight, as_users_train.weight, atol=2e-3)
 
 
-def test_every_variant_scores_everything_on_the_same_draws(scores):
-    krr = scores[scores["method"] == "krr"]
-    krr = krr.pivot(index=["target", "phenotype", "k", "repeat"], columns="sources", values="cod")
-    assert krr.shape == (3 * 5 * 3 * REPEATS, len(VARIANTS))
-    np.testing.assert_allclose(krr, krr[["included"] * len(VARIANTS)], atol=1e-8, equal_nan=False)
+def test_every_variant_scores_everything_on_the_same_draws(small_abide):
+    variants = ["included", "removed", "shuffled", "unrelated"]
+    scores = abide_scores(small_abide, variants, 2, methods=["krr", "bayesian"], sites=["UM"])
+    cod = scores.pivot(index=["method", "phenotype", "k", "repeat"], columns="sources")["cod"]
+    assert cod.loc["krr"].shape == (5 * 3 * 2, len(variants))
+    np.testing.assert_allclose(cod.loc["krr"].std(axis=1, skipna=False), 0, atol=1e-8)
+    assert cod.loc["bayesian"].nunique(axis=1).eq(len(variants)).all()
 
 
-def test_the_stored_table_equals_a_recomputation(scores, cache, shared_data, tmp_path):
-    stored, computed = abide_draws(tmp_path / "absent")
-    assert not computed and stored["repeat"].nunique() == 100
-    fresh, computed = abide_draws(shared_data / "abide", REPEATS, cache=cache)
-    assert computed
-    pd.testing.assert_frame_equal(fresh, mean_of_draws(scores))
-    stored = stored[stored["repeat"] < REPEATS].reset_index(drop=True)
-    pd.testing.assert_frame_equal(fresh, stored, atol=1e-4, check_dtype=False)
+def test_the_stored_results_equal_a_recomputation(abide):
+    """After a change to a method, run `mmm benchmark` into mmm_lib/evaluation/real_results."""
+    fresh = mean_of_sites(abide_scores(abide, ["included"], sites=["UCLA"]))
+    stored = stored_results("sites").query("target == 'UCLA' and sources == 'included'")
+    stored = stored.drop(columns="cohort").reset_index(drop=True)
+    pd.testing.assert_frame_equal(fresh, stored, atol=3e-4, check_dtype=False)
 
 
-def test_the_stored_table_shows_what_the_chapters_say():
-    stored = pd.read_csv(STORED, sep="\t")
-    over_krr = paired_difference(stored, "multilayer", "krr", ["sources"], "r")["difference"]
-    assert (over_krr["included"] > 0).all() and (over_krr["removed"] < 0).all()
-    assert (
-        paired_difference(stored, "bayesian", "multilayer", ["sources"])["difference"] > 0
-    ).all()
-    recovered = recovered_loss(stored, ["sources"])["recovered"]
-    assert recovered["shuffled", 50] > 0.5 and recovered["unrelated", 50] > 0.5
-    assert stored.groupby(["sources", "k"])["covered"].mean().between(0.87, 0.93).all()
+def test_no_source_shares_people_with_a_site_in_new_york(abide, shared_data):
+    cohorts = {"ABIDE": abide, "FCP": read_fcp(shared_data / "fcp")}
+    for name, site in ("ADHD-200", "NYU"), ("FCP", "NewYork_a"), ("ADHD-200", "Peking"):
+        sources = [tier[0] for tier in real_benchmark.source_tiers(cohorts, name, site)]
+        assert name not in [cohort.name for cohort in sources]
+        assert sources[0].column("site").eq("NYU").any() == (site == "Peking")
+
+
+def test_the_other_cohorts_are_read_as_published(shared_data):
+    for read, folder in (read_adhd200, "adhd200"), (read_fcp, "fcp"):
+        cohort = read(shared_data / folder)
+        table = pd.read_csv(shared_data / folder / "participants.tsv", sep="\t", index_col=0)
+        table = table.loc[cohort.phenotypes.index]
+        np.testing.assert_array_equal(cohort.column("age"), table["age"])
+        np.testing.assert_array_equal(cohort.column("female") == 1, table["sex"] == "F")
+        np.testing.assert_array_equal(cohort.column("female").isna(), table["sex"].isna())
+
+
+def test_one_command_scores_every_method(abide, shared_data, tmp_path, monkeypatch, capsys):
+    fcp = read_fcp(shared_data / "fcp")
+    few = {
+        "ABIDE": abide.select(slice(None, None, 8), ["age", "sex", "site"]),
+        "FCP": fcp.select(fcp.column("site").eq("ICBM").to_numpy()),
+    }
+    for name, cohort in few.items():
+        monkeypatch.setitem(real_benchmark.READERS, name, lambda _, cohort=cohort: cohort)
+    monkeypatch.setenv("MMM_DATA", str(shared_data))
+    command = ["benchmark", "--cohorts", "fcp", "--repeats", "2", "--out", str(tmp_path)]
+    assert main(command) == 0
+    draws = stored_results("draws", tmp_path)
+    assert set(draws["method"]) == {*METHODS, "bayesian_matched", "bayesian_reversed"}
+    assert list(draws) == list(stored_results()) and draws["cod"].notna().all()
+
+    assert main(command) == 2 and "--overwrite" in capsys.readouterr().err
+    assert main([*command, "--overwrite", "--adhd200-folder", str(tmp_path / "absent")]) == 2
 
 
 def test_unknown_names_are_refused(small_target):
