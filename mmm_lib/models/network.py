@@ -1,8 +1,9 @@
 """Train the source network on all phenotypes of a cohort at once, from disk and resumably."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from mmm_lib.progress import progress
 from mmm_lib.storage import atomic_file
 
 Tensors = dict[str, torch.Tensor]
+IN_MEMORY_VALUES = 2**27
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,20 @@ class TrainingData:
     fc: np.ndarray
     phenotypes: np.ndarray
     validation: np.ndarray
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """A copy of some normalised rows. A cohort of up to 0.5 GB is normalised only once."""
+        if self.fc.size > IN_MEMORY_VALUES:
+            return read_normalized(self.fc, rows)
+        return self._normalized[rows]
+
+    def validation_batches(self) -> Iterator[np.ndarray]:
+        held_out = np.flatnonzero(self.validation)
+        return map(self.read, np.array_split(held_out, len(held_out) // 512 + 1))
+
+    @cached_property
+    def _normalized(self) -> np.ndarray:
+        return read_normalized(self.fc, slice(None))
 
 
 def build_network(n_edges: int, n_outputs: int, settings: Hyperparameters) -> nn.Sequential:
@@ -133,11 +149,13 @@ class _Trainer:
         torch.manual_seed(int(rng.integers(2**62)))
         order = rng.permutation(np.flatnonzero(~self.data.validation))
         self.network.train()
+        inner_parameters = list(self.inner.parameters())
         for start in range(0, len(order) - 1, self.settings.batch_size):  # batch norm needs two
             rows = np.sort(order[start : start + self.settings.batch_size])
-            batch = read_normalized(self.data.fc, rows)
+            batch = self.data.read(rows)
             drop_edges(batch, self.settings.dropout, rng)
-            self.inner.zero_grad()
+            for parameter in inner_parameters:
+                parameter.grad = None
             first = self.input_layer(batch).requires_grad_()
             masked_loss(self.inner(first), self.phenotypes[rows]).backward()
             self.input_layer.set_gradient(batch, first.grad)
@@ -147,11 +165,9 @@ class _Trainer:
     def validate(self) -> float:
         """The mean COD over phenotypes; their training mean is 0."""
         self.network.eval()
-        held_out = np.flatnonzero(self.data.validation)
-        batches = np.array_split(held_out, len(held_out) // 512 + 1)
-        inputs = (read_normalized(self.data.fc, rows) for rows in batches)
+        inputs = self.data.validation_batches()
         predictions = torch.cat([self.inner(self.input_layer(batch)) for batch in inputs])
-        truth = self.phenotypes[held_out]
+        truth = self.phenotypes[self.data.validation]
         if not predictions.isfinite().all():
             return -np.inf
         errors, totals = (predictions - truth).square().nansum(0), truth.square().nansum(0)
@@ -226,9 +242,7 @@ def train_network(
 
 def validation_r(network: NetworkWeights, data: TrainingData) -> np.ndarray:
     """Each output's correlation with its phenotype among the validation people."""
-    held_out = np.flatnonzero(data.validation)
-    batches = np.array_split(held_out, len(held_out) // 512 + 1)
-    predictions = np.vstack([network(read_normalized(data.fc, rows)) for rows in batches])
+    predictions = np.vstack([network(batch) for batch in data.validation_batches()])
     with np.errstate(invalid="ignore", divide="ignore"):
-        r = pd.DataFrame(predictions).corrwith(pd.DataFrame(data.phenotypes[held_out]))
+        r = pd.DataFrame(predictions).corrwith(pd.DataFrame(data.phenotypes[data.validation]))
     return r.fillna(0).to_numpy()
