@@ -5,8 +5,8 @@ import json
 import os
 import shutil
 from collections.abc import Callable
-from functools import cache
-from importlib.metadata import version
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,12 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from mmm_lib.code_digest import Code
 from mmm_lib.storage import PathLike, checksum
 
 PACKAGE = Path(__file__).parent
 CHECKSUMS = "checksums.json"
+CODE = "code.json"
 
 
 def default_cache() -> Path:
@@ -28,71 +30,81 @@ def default_cache() -> Path:
     return in_checkout / "generated" if in_checkout.is_dir() else Path(".mmm_cache")
 
 
-@cache
-def code_version() -> str:
-    """A digest of the code that can change a cached number, and of the libraries under it."""
-    digest = hashlib.sha256()
-    patterns = ["data/**/*.py", "models/**/*.py", "evaluation/**/*.py", "reproduction/run.py"]
-    for path in sorted(path for pattern in patterns for path in PACKAGE.glob(pattern)):
-        digest.update(path.read_bytes())
-    for library in ("numpy", "scipy", "torch", "optuna"):
-        digest.update(version(library).encode())
-    return digest.hexdigest()
-
-
 class StageCache:
     """A folder of stage results that several runs can share.
 
     An entry counts only when its checksums, which are written last, match its files. So one that
     was cut short or damaged is computed again.
+
+    Each method takes the stage's name, a `key` of JSON values, and the `code` that the result
+    depends on. By default that is the module of the function given, with all that it imports.
     """
 
     def __init__(self, folder: PathLike | None = None) -> None:
-        self.folder = (default_cache() if folder is None else Path(folder)).resolve()
+        self.folder = Path(default_cache() if folder is None else folder).expanduser().resolve()
 
-    def entry(self, stage: str, key: Any) -> Path:
-        """Where the result of `stage` for `key`, any JSON value, lies."""
-        text = json.dumps([key, code_version()], sort_keys=True)
+    def entry(self, stage: str, key: Any, code: Code) -> Path:
+        """Where a result lies, or will."""
+        text = json.dumps([key, code.digest()], sort_keys=True)
         return self.folder / f"{stage}-{hashlib.sha256(text.encode()).hexdigest()[:24]}"
 
-    def has(self, stage: str, key: Any) -> bool:
-        return (self.entry(stage, key) / CHECKSUMS).is_file()
+    def has(self, stage: str, key: Any, code: Code) -> bool:
+        return (self.entry(stage, key, code) / CHECKSUMS).is_file()
 
-    def files(self, stage: str, key: Any, write: Callable[[Path, Path], object]) -> Path:
+    def files(
+        self, stage: str, key: Any, write: Callable[[Path, Path], object], code: Code | None = None
+    ) -> Path:
         """The folder that ``write(folder, scratch)`` fills, calling it only if needed.
 
         `scratch` outlives a run that is killed, so that the next one can resume from it.
         """
-        entry = self.entry(stage, key)
+        code = code or Code((write.__module__,))
+        entry = self.entry(stage, key, code)
         self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry.with_suffix(".lock")):
+        with lock(entry):
             if not _is_whole(entry):
                 scratch = entry.with_suffix(".scratch")
+                scratch.mkdir(exist_ok=True)
                 shutil.rmtree(entry, ignore_errors=True)
                 entry.mkdir()
-                scratch.mkdir(exist_ok=True)
+                (entry / CODE).write_text(json.dumps([asdict(code), code.digest()]))
                 write(entry, scratch)
                 (entry / CHECKSUMS).write_text(json.dumps(_checksums(entry)))
                 shutil.rmtree(scratch)
+            with suppress(PermissionError):  # another user's entry
+                os.utime(entry)  # when it was last used
         return entry
 
     def arrays(
-        self, stage: str, key: Any, compute: Callable[[Path], dict[str, Any]]
+        self,
+        stage: str,
+        key: Any,
+        compute: Callable[[Path], dict[str, Any]],
+        code: Code | None = None,
     ) -> dict[str, np.ndarray]:
         """The named arrays that ``compute(scratch)`` returns."""
-        entry = self.files(
-            stage, key, lambda folder, scratch: np.savez(folder / "a.npz", **compute(scratch))
-        )
+
+        def write(folder: Path, scratch: Path) -> None:
+            np.savez(folder / "a.npz", **compute(scratch))
+
+        entry = self.files(stage, key, write, code or Code((compute.__module__,)))
         with np.load(entry / "a.npz") as stored:
             return dict(stored)
 
-    def table(self, stage: str, key: Any, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    def table(
+        self, stage: str, key: Any, compute: Callable[[], pd.DataFrame], code: Code | None = None
+    ) -> pd.DataFrame:
         """The table of numbers and text that ``compute()`` returns, without its index."""
 
         def columns(_: Path) -> dict[str, np.ndarray]:
             return {name: np.array(values.tolist()) for name, values in compute().items()}
 
-        return pd.DataFrame(self.arrays(stage, key, columns))
+        return pd.DataFrame(self.arrays(stage, key, columns, code or Code((compute.__module__,))))
+
+
+def lock(entry: Path, timeout: float = -1) -> FileLock:
+    """Held while an entry is checked, computed or deleted."""
+    return FileLock(entry.with_suffix(".lock"), timeout)
 
 
 def _checksums(entry: Path) -> dict[str, str]:

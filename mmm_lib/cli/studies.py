@@ -29,6 +29,12 @@ def add_commands(commands: Any) -> None:
     parser = commands.add_parser("train", help="train and save a study's source models")
     parser.add_argument("study", help=study_help)
     parser.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
+    parser.add_argument(
+        "--where",
+        action="append",
+        metavar="CONDITION",
+        help="in every source, keep only scans with COLUMN=A,B or COLUMN!=A, or such as 'age<30'",
+    )
     _add_run_options(parser)
     parser.set_defaults(run=_train)
 
@@ -57,16 +63,23 @@ def _reproduce(arguments: argparse.Namespace) -> None:
         out = reproduce(
             study, arguments.seed, arguments.out, overwrite=arguments.overwrite, **options
         )
-    print(f"Wrote the {'simulated ' * study.simulated}results of {study.name!r} to {out}")
+    results = "simulated results" if study.simulated else "results"
+    print(f"Wrote the {results} of {study.name!r} to {out}")
 
 
 def _train(arguments: argparse.Namespace) -> None:
     from mmm_lib.models.sources.files import MANIFEST
     from mmm_lib.reproduction.run import Run
+    from mmm_lib.reproduction.study import load_study
     from mmm_lib.storage import check_output_folder
 
-    check_output_folder(arguments.out, overwrite=arguments.overwrite, marker=MANIFEST)
+    study = load_study(arguments.study)
+    if arguments.where:
+        study = study.with_sources_where(arguments.where)
+    check_output_folder(
+        arguments.out, overwrite=arguments.overwrite, marker=MANIFEST, inputs=study.paths
+    )
     with _run_options(arguments) as options:
-        sources = Run(arguments.study, arguments.seed, **options).sources
+        sources = Run(study, arguments.seed, **options).complete_sources
     sources.save(arguments.out, overwrite=arguments.overwrite)
     print(f"Wrote {sources} to {arguments.out}")

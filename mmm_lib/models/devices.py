@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import numpy as np
 
 
 def resolve_device(device: str = "auto") -> str:
     """``"cpu"`` or a CUDA device; ``"auto"`` takes a GPU when torch sees one."""
-    if device == "cpu":
-        return device
+    # Importing torch takes seconds, and its version can tell that it was built for no GPU.
+    if device == "cpu" or (device == "auto" and version("torch").endswith("+cpu")):
+        return "cpu"
     import torch
 
     if device == "auto":

@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 from mmm_lib.data.connectivity import read_normalized
-from mmm_lib.models.devices import one_torch_thread
+from mmm_lib.models.devices import one_torch_thread, resolve_device
 from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
 from mmm_lib.models.sources.network_settings import Hyperparameters
 from mmm_lib.progress import progress
@@ -219,6 +219,7 @@ def train_network(
     With `checkpoint`, each epoch is saved to that file, and training goes on from it.
     Raises `FloatingPointError` if the first epoch diverges.
     """
+    device = resolve_device(device)
     gpus = [] if device == "cpu" else [torch.device(device)]
     with torch.random.fork_rng(gpus), one_torch_thread(), np.errstate(all="ignore"):
         trainer = _Trainer(data, settings, seed, device)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mmm_lib.data.connectivity import correlation_kernel
 from mmm_lib.evaluation.draws import make_draws
-from mmm_lib.evaluation.kshot import Protocol, accuracy, kshot
+from mmm_lib.evaluation.kshot import Protocol, accuracy
 from mmm_lib.evaluation.metrics import pearson_r
 from mmm_lib.models.ridge_solver import STACKER_GRID, solve_kernel_ridge
 from mmm_lib.reproduction.run import Run
@@ -44,10 +44,11 @@ def worked_example(run: Run, k: int = 50) -> Example:
     The phenotype is the one that correlates most with a source ridge prediction over the whole
     cohort. That makes a clear illustration and a favourable one: it is not a result.
     """
-    name, target = next(iter(run.targets.items()))
+    name = run.study.target_names[0]
+    target = run.target(name)
     k = min(run.study.protocol.ks, key=lambda size: abs(size - k))
     protocol = Protocol(target, run.sources, ["krr"])
-    fc, scores = np.asarray(protocol.edges), protocol.scores
+    fc, scores = np.asarray(protocol.edges), protocol.phenotypes
     ridge = run.sources.transform(fc).filter(like="/ridge/").to_numpy()
 
     def closeness(values: pd.Series) -> float:
@@ -61,16 +62,15 @@ def worked_example(run: Run, k: int = 50) -> Example:
     return Example(name, fc, scores, phenotype, k, fc[train], y[train], fc[test], y[test])
 
 
-def scores_of(run: Run, methods: Sequence[str]) -> pd.DataFrame:
-    """The rows of ``run.scores`` for some methods, running any that the study leaves out."""
-    tables = [run.scores]
-    if absent := [method for method in methods if method not in run.study.methods]:
-        protocol = run.study.protocol
-        for target in run.targets.values():
-            tables.append(
-                kshot(target, run.sources, absent, protocol.ks, protocol.repeats, run.seed)
-            )
-    scores = pd.concat(tables)
+def scores_of(
+    run: Run,
+    methods: Sequence[str],
+    targets: Sequence[str] | None = None,
+    ks: Sequence[int] | None = None,
+    repeats: int | None = None,
+) -> pd.DataFrame:
+    """``run.kshot(...)``, with each method's rows together. Nothing else is computed."""
+    scores = run.kshot(methods, targets, ks, repeats)
     return pd.concat([scores[scores["method"] == method] for method in methods], ignore_index=True)
 
 

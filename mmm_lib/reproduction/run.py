@@ -1,33 +1,28 @@
 """One run of a study. Each result is computed when first asked for, and cached."""
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from itertools import product
 
 import joblib
-import numpy as np
 import pandas as pd
 
 from mmm_lib.cache import StageCache
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.data.fingerprint import fingerprint
-from mmm_lib.data.reading import read_cohort
-from mmm_lib.data.simulator import DESIGNS, Population
+from mmm_lib.data.simulator import Population
 from mmm_lib.evaluation import claims
 from mmm_lib.evaluation.bootstrap import compare_methods
 from mmm_lib.evaluation.draws import check_k
-from mmm_lib.evaluation.importance import importance_agreement
-from mmm_lib.evaluation.kshot import Protocol
 from mmm_lib.evaluation.relatedness import gain_over_krr, relatedness
 from mmm_lib.models.devices import resolve_device
+from mmm_lib.models.method import Method
+from mmm_lib.models.methods import METHODS
 from mmm_lib.models.sources.model import SourceModel
-from mmm_lib.models.sources.training import train_sources
 from mmm_lib.models.splits import seed_of
-from mmm_lib.reproduction.resources import check_resources, memory_needed
-from mmm_lib.reproduction.study import CohortEntry, Study, load_study
+from mmm_lib.progress import progress
+from mmm_lib.reproduction.cohorts import StudyCohorts
+from mmm_lib.reproduction.stages import Stages, reads_pooled
+from mmm_lib.reproduction.study import StudyFile, check_method_names, load_study, needs_network
 from mmm_lib.storage import PathLike
 
 MAX_DEFAULT_JOBS = 8
@@ -38,7 +33,7 @@ class Run:
 
     Parameters
     ----------
-    study : str, path or Study
+    study : str, path, or what `load_study` returns
         "smoke", "book", "paper" or a study file.
     seed : int
         Draws the simulated people, the splits, the network's weights and the K-shot draws.
@@ -47,11 +42,20 @@ class Run:
     n_jobs : int, optional
         joblib workers for the draws; by default one a core, up to 8. No result depends on it.
     device : str
+        "auto", "cpu" or a CUDA device. Each worker resolves "auto" for itself.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as cache:
+    ...     scores = Run("smoke", cache=cache).kshot(["krr"], ["HCP-YA"], ks=[20])
+    >>> list(scores.columns)
+    ['target', 'method', 'k', 'repeat', 'phenotype', 'r', 'cod']
     """
 
     def __init__(
         self,
-        study: PathLike | Study = "book",
+        study: PathLike | StudyFile = "book",
         seed: int = 0,
         *,
         cache: PathLike | None = None,
@@ -59,85 +63,115 @@ class Run:
         device: str = "auto",
     ) -> None:
         self.study, self.seed = load_study(study), seed_of(seed)
-        self.cache, self._device = StageCache(cache), device
+        self.cache = StageCache(cache)
         # Starting workers takes longer than a handful of draws.
         useful = MAX_DEFAULT_JOBS if self.study.protocol.repeats > 25 else 1
         self.n_jobs = min(joblib.cpu_count(), useful) if n_jobs is None else n_jobs
-        self._cohorts: dict[str, Cohort] = {}
-        self._protocols: dict[str, Protocol] = {}
+        self._cohorts = StudyCohorts(self.study, self.seed, self.cache)
+        self._stages = Stages(self._cohorts, self.study.network, device, self.n_jobs)
 
     def __repr__(self) -> str:
-        return f"Run({self.study.name!r}, seed={self.seed}{', simulated' * self.simulated})"
+        origin = ", simulated" if self.simulated else ""
+        return f"Run({self.study.name!r}, seed={self.seed}{origin})"
+
+    def without_network(self) -> "Run":
+        """The same run with ridge models alone. It shares their cache entries, and the cohorts'."""
+        protocol = self.study.protocol
+        if protocol.methods is not None:
+            kept = tuple(name for name in protocol.methods if not needs_network(name))
+            protocol = protocol.model_copy(update={"methods": kept})
+        study = self.study.model_copy(update={"network": None, "protocol": protocol})
+        device = self._stages.device
+        return Run(study, self.seed, cache=self.cache.folder, n_jobs=self.n_jobs, device=device)
 
     @property
     def simulated(self) -> bool:
         """Whether any cohort is simulated, so that the results must say so."""
         return self.study.simulated
 
-    @cached_property
+    @property
     def device(self) -> str:
-        return resolve_device(self._device)
+        """Where this process computes."""
+        return resolve_device(self._stages.device)
 
-    @cached_property
+    @property
     def population(self) -> Population:
-        return Population(self.study.simulation.parcels, self.study.simulation.structure_seed)
+        return self._cohorts.population
 
     def cohort(self, name: str) -> Cohort:
         """A source or target cohort, by name."""
-        if name not in self.study.cohorts:
-            raise ValueError(f"Expected a cohort among {list(self.study.cohorts)}; got {name!r}.")
-        if name not in self._cohorts:
-            entry = self.study.cohorts[name]
-            if entry.fc is None:
-                cohort = self._simulate(entry)
-            else:
-                options = {} if entry.read is None else entry.read.model_dump(exclude_unset=True)
-                cohort = read_cohort(entry.fc, entry.phenotypes, name=name, **options)
-            if entry.columns is not None:
-                cohort = replace(
-                    cohort, phenotypes=cohort.scores(entry.columns), groups=cohort.people
-                )
-            self._cohorts[name] = cohort
+        return self._cohorts[name]
+
+    def target(self, name: str) -> Cohort:
+        """A target cohort, by name. It is refused if a source holds any of its scans."""
+        if name not in self.study.target_names:
+            raise ValueError(f"Expected a target among {self.study.target_names}; got {name!r}.")
+        self._cohorts.refuse_overlap(name)
         return self._cohorts[name]
 
     @property
     def tiers(self) -> list[list[Cohort]]:
-        sources = self.study.sources
-        levels = sorted({entry.tier for entry in sources})
-        return [[self.cohort(e.name) for e in sources if e.tier == level] for level in levels]
+        return self._cohorts.tiers
 
     @property
     def targets(self) -> dict[str, Cohort]:
-        if not self.study.targets:
-            raise ValueError(
-                f"The study {self.study.name!r} has no target. Add a [[targets]] entry."
-            )
-        return {entry.name: self.cohort(entry.name) for entry in self.study.targets}
+        return {name: self.target(name) for name in self.study.target_names}
 
-    @cached_property
+    @property
     def sources(self) -> SourceModel:
-        """The trained source models."""
+        """The source models that the study's methods read."""
+        return self._stages.sources(complete=reads_pooled(self._methods(None)))
 
-        def write(folder: Path, scratch: Path) -> None:
-            self._check_resources()
-            options: dict[str, Any] = {"random_state": self.seed, "device": self.device}
-            # Steps are kept in the scratch folder for resuming, and go once the whole is saved.
-            trained = train_sources(
-                self.tiers, network=self.study.network, cache=scratch, **options
-            )
-            trained.save(folder / "sources")
+    @property
+    def complete_sources(self) -> SourceModel:
+        """What ``mmm train`` saves: also the pooled models for `bayesian`, and all digests."""
+        return self._stages.sources(complete=True)
 
-        return SourceModel.load(self.cache.files("sources", self._sources_key, write) / "sources")
+    def kshot(
+        self,
+        methods: Sequence[str] | None = None,
+        targets: Sequence[str] | None = None,
+        ks: Sequence[int] | None = None,
+        repeats: int | None = None,
+        *,
+        bootstrap: bool = False,
+    ) -> pd.DataFrame:
+        """A part of the `kshot` table. Each target, method and K is cached by itself.
+
+        Parameters
+        ----------
+        methods, targets, ks, repeats : optional
+            By default, the study's. Methods and K that the study leaves out are allowed.
+        bootstrap : bool
+            Draw the K people with replacement.
+        """
+        protocol = self.study.protocol
+        ks = sorted(protocol.ks if ks is None else ks)
+        if repeats is None:
+            repeats = protocol.bootstrap if bootstrap else protocol.repeats
+        chosen = self._methods(methods)
+        names = self.study.target_names if targets is None else targets
+        for name in names:  # before the sources are trained, which is slow
+            check_k(self.target(name).scores(), max(ks))
+        parts = list(product(names, chosen, map(int, ks)))
+        tables = [
+            self._stages.draws(name, method, k, int(repeats), bootstrap)
+            for name, method, k in progress(parts, "Targets, methods and K")
+        ]
+        # Rows go by target, then K, then method, as `kshot` gives them.
+        place = [(names.index(name), k) for name, _, k in parts]
+        order = sorted(range(len(parts)), key=place.__getitem__)
+        return pd.concat([tables[index] for index in order], ignore_index=True)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """The `kshot` table of every target: Figures 4 to 6."""
-        return self._scores(self.study.protocol.repeats, bootstrap=False)
+        return self.kshot()
 
     @cached_property
     def bootstrap_scores(self) -> pd.DataFrame:
         """The same, with the K people drawn with replacement."""
-        return self._scores(self.study.protocol.bootstrap, bootstrap=True)
+        return self.kshot(bootstrap=True)
 
     @cached_property
     def pvalues(self) -> pd.DataFrame:
@@ -147,13 +181,12 @@ class Run:
     @cached_property
     def importance(self) -> pd.DataFrame:
         """Each fit's agreement with the whole cohort's Haufe importance: Figure 7."""
-        repeats = self.study.protocol.repeats
-        return self._tables(
-            "importance",
-            [self.study.protocol.example_k],
-            repeats,
-            lambda protocol, k: importance_agreement(protocol, k, repeats, self.seed, self.n_jobs),
-        )
+        protocol, methods = self.study.protocol, self._methods(None)
+        tables = [
+            self._stages.importance(name, methods, protocol.example_k, protocol.repeats)
+            for name in self.targets
+        ]
+        return pd.concat(tables, ignore_index=True)
 
     @cached_property
     def relatedness(self) -> pd.DataFrame:
@@ -174,74 +207,8 @@ class Run:
         """The paper's seven claims, judged on this run."""
         return claims.scorecard(self.scores, self.pvalues, self.gains, self.importance)
 
-    def _shape(self, entry: CohortEntry) -> tuple[int, int]:
-        if not entry.simulated:
-            return self.cohort(entry.name).fc.shape
-        n_people = entry.n_people or DESIGNS[entry.name].n_people
-        return n_people, math.comb(self.study.simulation.parcels, 2)
-
-    def _check_resources(self) -> None:
-        shapes = [self._shape(entry) for entry in self.study.sources]
-        memory = memory_needed(shapes, self.study.network)
-        disk = 0 if self.study.network is None else 32 * shapes[0][1] * self.study.network.hidden[0]
-        for entry in self.study.cohorts.values():
-            if entry.simulated and not self.cache.has("cohort", self._simulation_key(entry)):
-                disk += 4 * math.prod(self._shape(entry))
-        check_resources(memory, disk, self.cache.folder)
-
-    def _simulation_key(self, entry: CohortEntry) -> Any:
-        sizes = [entry.name, entry.n_people, entry.n_phenotypes]
-        return [sizes, self.study.simulation.model_dump(), self.seed]
-
-    def _simulate(self, entry: CohortEntry) -> Cohort:
-        def write(folder: Path, _: Path) -> None:
-            self._check_resources()
-            sizes = {"n_people": entry.n_people, "n_phenotypes": entry.n_phenotypes}
-            cohort = self.population.cohort(entry.name, self.seed, file=folder / "fc.npy", **sizes)
-            cohort.phenotypes.to_csv(folder / "phenotypes.tsv", sep="\t")
-
-        folder = self.cache.files("cohort", self._simulation_key(entry), write)
-        table = pd.read_csv(folder / "phenotypes.tsv", sep="\t", index_col=0)
-        fc = np.load(folder / "fc.npy", mmap_mode="r")
-        return Cohort(entry.name, fc, table, parcels=self.population.parcels, simulated=True)
-
-    @cached_property
-    def _cohort_keys(self) -> dict[str, Any]:
-        return {
-            name: [self._simulation_key(entry), entry.columns]
-            if entry.simulated
-            else fingerprint(self.cohort(name))
-            for name, entry in self.study.cohorts.items()
-        }
-
-    @property
-    def _sources_key(self) -> Any:
-        network = self.study.network and self.study.network.model_dump(mode="json")
-        cohorts = [[entry.tier, self._cohort_keys[entry.name]] for entry in self.study.sources]
-        return [cohorts, network, self.seed, self.device]
-
-    def _protocol(self, name: str) -> Protocol:
-        if not self._protocols:
-            for target in self.targets.values():  # before the sources are trained, which is slow
-                check_k(target.scores(), max(self.study.protocol.ks))
-        if name not in self._protocols:
-            self._protocols[name] = Protocol(
-                self.cohort(name), self.sources, self.study.methods, device=self.device
-            )
-        return self._protocols[name]
-
-    def _tables(
-        self, stage: str, ks: list[int], repeats: int, make: Callable[[Protocol, int], pd.DataFrame]
-    ) -> pd.DataFrame:
-        def table(name: str, k: int) -> pd.DataFrame:
-            key = [self._sources_key, self._cohort_keys[name], self.study.methods, k, repeats]
-            return self.cache.table(stage, key, lambda: make(self._protocol(name), k))
-
-        return pd.concat([table(name, k) for name in self.targets for k in ks], ignore_index=True)
-
-    def _scores(self, repeats: int, bootstrap: bool) -> pd.DataFrame:
-        def make(protocol: Protocol, k: int) -> pd.DataFrame:
-            return protocol.run(k, repeats, self.seed, bootstrap=bootstrap, n_jobs=self.n_jobs)
-
-        stage = "bootstrap" if bootstrap else "scores"
-        return self._tables(stage, sorted(self.study.protocol.ks), repeats, make)
+    def _methods(self, names: Sequence[str] | None) -> list[Method]:
+        if names is None:
+            names = self.study.methods
+        check_method_names(names, with_network=self.study.network is not None)
+        return [METHODS[name] for name in names]

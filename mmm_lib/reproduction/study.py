@@ -1,20 +1,40 @@
 """Study files: the cohorts, their tiers, the network and the protocol, in one TOML file."""
 
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from mmm_lib.data.atlas_files import shipped_name
 from mmm_lib.data.reading.options import ReadOptions, marked_simulated
 from mmm_lib.data.simulator import DESIGNS
 from mmm_lib.evaluation.kshot import PAPER_KS
-from mmm_lib.models.methods import MIN_PEOPLE, PAPER_METHODS
+from mmm_lib.models.method import MIN_PEOPLE
+from mmm_lib.models.methods import METHODS, PAPER_METHODS
+from mmm_lib.models.network_methods import Finetune, Transfer
 from mmm_lib.models.sources.network_settings import NetworkSettings
 from mmm_lib.storage import PathLike
 
 SHIPPED = Path(__file__).parents[1] / "studies"
 MAX_BYTES = 2**20
+
+
+def needs_network(name: str) -> bool:
+    return isinstance(METHODS[name], Transfer | Finetune)
+
+
+def check_method_names(names: Sequence[str], *, with_network: bool) -> None:
+    if isinstance(names, str) or not names or not set(names) <= set(METHODS):
+        raise ValueError(f"expected a list of methods among {list(METHODS)}; got {names!r}")
+    if len(set(names)) < len(names):
+        raise ValueError(f"expected distinct methods; got {list(names)}")
+    if not with_network and (tuning := list(filter(needs_network, names))):
+        raise ValueError(
+            f"expected a network for {' and '.join(tuning)} to tune; the study has none. "
+            "Remove `network = false`, or the method"
+        )
 
 
 class _Section(BaseModel, frozen=True, extra="forbid"):
@@ -38,6 +58,32 @@ class CohortEntry(_Section, frozen=True):
     columns: tuple[str, ...] | None = Field(None, min_length=1)
     read: ReadOptions | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_read_options(cls, entry: Any) -> Any:
+        """`where` and `atlas` are options of the reader, which may also stand beside `fc`."""
+        if not isinstance(entry, dict) or not isinstance(read := entry.get("read", {}), dict):
+            return entry
+        beside = {key: entry[key] for key in ("where", "atlas") if key in entry}
+        if twice := sorted(beside.keys() & read.keys()):
+            raise ValueError(f"expected `{twice[0]}` once; it is also in `read`. Keep one")
+        others = {key: value for key, value in entry.items() if key not in beside}
+        return others | {"read": read | beside} if beside else entry
+
+    @property
+    def read_options(self) -> dict[str, Any]:
+        return {} if self.read is None else self.read.model_dump(exclude_unset=True)
+
+    @property
+    def where(self) -> tuple[str, ...]:
+        return () if self.read is None else self.read.where
+
+    @property
+    def paths(self) -> list[str]:
+        """The files, folders and patterns that the entry names."""
+        named = {"fc": self.fc, "phenotypes": self.phenotypes} | self.read_options
+        return [str(value) for key, value in named.items() if value and _is_path(key, value)]
+
     @property
     def holds_simulated(self) -> bool:
         return self.fc is None or marked_simulated(self.fc)
@@ -45,7 +91,7 @@ class CohortEntry(_Section, frozen=True):
     @model_validator(mode="after")
     def _check_origin(self) -> Self:
         if self.simulated and (self.fc or self.phenotypes or self.read):
-            raise ValueError("expected `simulated = true` or files, not both")
+            raise ValueError("expected `simulated = true`, or files and how to read them; not both")
         if self.simulated and self.name not in DESIGNS:
             raise ValueError(
                 f"expected a simulated cohort among {list(DESIGNS)}; got {self.name!r}"
@@ -61,6 +107,7 @@ class CohortEntry(_Section, frozen=True):
 
 class SourceEntry(CohortEntry, frozen=True):
     tier: int = Field(0, ge=0)
+    site: str | Literal[False] | None = None
 
 
 class ProtocolSettings(_Section, frozen=True):
@@ -75,7 +122,7 @@ class ProtocolSettings(_Section, frozen=True):
         return min(self.ks, key=lambda k: abs(k - 100))
 
 
-class Study(_Section, frozen=True):
+class StudyFile(_Section, frozen=True):
     """A checked study file. ``book/study-files.md`` describes each key."""
 
     format_version: Literal[1] = 1
@@ -92,9 +139,35 @@ class Study(_Section, frozen=True):
 
     @property
     def methods(self) -> tuple[str, ...]:
-        """The methods to run, in the paper's order."""
-        usable = [m for m in PAPER_METHODS if self.network is not None or m != "transfer"]
-        return tuple(m for m in usable if m in (self.protocol.methods or usable))
+        """The methods to run, in the order of the table of methods, which is the paper's."""
+        if self.protocol.methods is not None:
+            return tuple(name for name in METHODS if name in self.protocol.methods)
+        return tuple(name for name in PAPER_METHODS if self.network or not needs_network(name))
+
+    @property
+    def target_names(self) -> list[str]:
+        if not self.targets:
+            raise ValueError(f"The study {self.name!r} has no target. Add a [[targets]] entry.")
+        return [entry.name for entry in self.targets]
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for entry in self.cohorts.values() for path in entry.paths]
+
+    def with_sources_where(self, conditions: Sequence[str]) -> Self:
+        """The study with further `where` conditions on every source that is read from files."""
+        if all(entry.simulated for entry in self.sources):
+            raise ValueError(
+                f"Expected sources in files to select rows from; those of {self.name!r} are "
+                "simulated. Leave out --where, and set `n_people` in a study file."
+            )
+
+        def narrowed(entry: SourceEntry) -> SourceEntry:
+            options = entry.read_options | {"where": (*entry.where, *conditions)}
+            return entry.model_copy(update={"read": ReadOptions(**options)})
+
+        sources = tuple(entry if entry.simulated else narrowed(entry) for entry in self.sources)
+        return self.model_copy(update={"sources": sources})
 
     @property
     def simulated(self) -> bool:
@@ -106,12 +179,13 @@ class Study(_Section, frozen=True):
             raise ValueError("expected every source and target to have its own name")
         if len(set(self.protocol.ks)) < len(self.protocol.ks):
             raise ValueError(f"expected distinct ks; got {list(self.protocol.ks)}")
-        if unusable := sorted(set(self.protocol.methods or ()) - set(self.methods)):
-            raise ValueError(
-                f"expected methods among {PAPER_METHODS}, and transfer only with a network; "
-                f"got {unusable}"
-            )
+        if self.protocol.methods is not None:
+            names = list(dict.fromkeys(self.protocol.methods))
+            check_method_names(names, with_network=self.network is not None)
         return self
+
+
+Study = StudyFile
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -146,12 +220,18 @@ def _read(study: PathLike) -> dict[str, Any]:
     return _merge(_read(base) if base else {}, {"name": path.stem} | content)
 
 
+def _is_path(key: str, value: Any) -> bool:
+    if key == "atlas":
+        return shipped_name(value) is None
+    return key in ("fc", "phenotypes", "ids", "atlas_table")
+
+
 def _anchor_paths(entry: Any, folder: Path) -> None:
     """Paths count from the study file, so that it works from any folder."""
     if isinstance(entry, dict):
-        for key in entry.keys() & {"fc", "phenotypes", "ids", "atlas_table"}:
-            if isinstance(entry[key], str):
-                entry[key] = str(folder / Path(entry[key]).expanduser())
+        for key, value in entry.items():
+            if isinstance(value, str) and _is_path(key, value):
+                entry[key] = str(folder / Path(value).expanduser())
         _anchor_paths(entry.get("read"), folder)
 
 
@@ -165,15 +245,31 @@ def _explain(problem: Any) -> str:
     return f"`{place}`: {message}" if place else message
 
 
-def load_study(study: PathLike | Study = "book") -> Study:
-    """Read ``"smoke"``, ``"book"``, ``"paper"`` or the path of a study file."""
-    if isinstance(study, Study):
+def load_study(study: PathLike | StudyFile = "book") -> StudyFile:
+    """Read and check a study file.
+
+    Parameters
+    ----------
+    study : str or path
+        "smoke", "book", "paper" or the path of a TOML file.
+
+    Returns
+    -------
+    StudyFile
+        Its settings, as attributes.
+
+    Examples
+    --------
+    >>> load_study("book").protocol.ks
+    (10, 20, 50, 100, 200)
+    """
+    if isinstance(study, StudyFile):
         return study
     content = _read(study)
     if content.get("network") is False:
         content["network"] = None
     try:
-        return Study.model_validate(content)
+        return StudyFile.model_validate(content)
     except ValidationError as error:
         problems = [problem for problem in error.errors() if problem["type"] != "too_short"]
         raise ValueError(

@@ -52,8 +52,9 @@ def test_equals_scikit_learn(seed, fit_intercept, shape):
     assert_equals_one_ridge_at_a_time(fit, fc, y, validation, fit_intercept, atol=1e-4)
 
 
-def test_float32_blocks_and_sweeps_change_nothing(monkeypatch, tmp_path):
-    fc, y, validation = cohort(3, 120, 400)
+@pytest.mark.parametrize("shape", [(400, 45), (120, 400)], ids=["primal", "dual"])
+def test_float32_blocks_and_sweeps_change_nothing(monkeypatch, tmp_path, shape):
+    fc, y, validation = cohort(3, *shape)
     fc[7] = fc[3]
     np.save(tmp_path / "fc.npy", fc)
     monkeypatch.setattr(source_ridge, "FLOAT64_PEOPLE", 0)

@@ -27,7 +27,7 @@ def stage(tmp_path):
 
 def test_settings_and_code_are_part_of_the_key(stage, monkeypatch):
     assert [stage(), stage(), stage("other")] == [1, 1, 2]
-    monkeypatch.setattr(cache_module, "code_version", lambda: "edited")
+    monkeypatch.setattr(cache_module.Code, "digest", lambda _: "edited")
     assert stage() == 3
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import optuna
-from joblib import Parallel, delayed
+from joblib import delayed
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import TrialState
 
 from mmm_lib.models.network import TrainingData, train_network
 from mmm_lib.models.sources.network_settings import Hyperparameters, NetworkSettings, SearchSpace
-from mmm_lib.progress import progress
+from mmm_lib.workers import run_tasks
 
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 
@@ -43,7 +43,7 @@ def _suggest(trial: optuna.Trial, space: SearchSpace) -> Hyperparameters:
     )
 
 
-def _open_study(journal: Path, settings: NetworkSettings, seed: int) -> optuna.Study:
+def _open_search(journal: Path, settings: NetworkSettings, seed: int) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     backend = JournalFileBackend(str(journal), JournalFileOpenLock(str(journal)))
     warm_up = min(10, max(2, settings.trials // 2))
@@ -57,7 +57,7 @@ def _open_study(journal: Path, settings: NetworkSettings, seed: int) -> optuna.S
             n_startup_trials=warm_up, seed=seed, constant_liar=False
         ),
         pruner=optuna.pruners.MedianPruner(
-            n_startup_trials=max(1, warm_up // 2), n_warmup_steps=settings.max_epochs // 10
+            n_startup_trials=max(1, warm_up // 2), n_warmup_steps=settings.epochs_of_a_trial // 10
         ),
     )
 
@@ -85,7 +85,7 @@ def _run_trial(
             if trial.should_prune():
                 raise optuna.TrialPruned
 
-        limits = {"max_epochs": settings.max_epochs, "patience": settings.patience}
+        limits = {"max_epochs": settings.epochs_of_a_trial, "patience": settings.patience}
         try:
             _, history = train_network(
                 data, chosen, seed=seed, device=device, checkpoint=None, on_epoch=report, **limits
@@ -95,7 +95,7 @@ def _run_trial(
         return max(history)
 
     sampler_seed = int(np.random.default_rng([seed, number]).integers(2**31))
-    _open_study(journal, settings, sampler_seed).optimize(objective, n_trials=1)
+    _open_search(journal, settings, sampler_seed).optimize(objective, n_trials=1)
 
 
 def search_network(
@@ -104,11 +104,12 @@ def search_network(
     """The best hyperparameters, and a record of each trial.
 
     Trials run through joblib and meet in a journal file in `folder`, which every worker must be
-    able to reach. A stopped search goes on from its finished trials.
+    able to reach. Each worker resolves `device` for itself. A stopped search goes on from
+    its finished trials.
     """
     journal = folder / "optuna.journal"
-    study = _open_study(journal, settings, seed)
-    done = {trial.user_attrs["number"] for trial in study.get_trials(states=FINISHED)}
+    search = _open_search(journal, settings, seed)
+    done = {trial.user_attrs["number"] for trial in search.get_trials(states=FINISHED)}
     file = _MappedFile.of(data.fc)
     light = data if file is None else replace(data, fc=np.empty(0))
     tasks = [
@@ -116,10 +117,10 @@ def search_network(
         for number in range(settings.trials)
         if number not in done
     ]
-    runner = Parallel(n_jobs=settings.parallel_trials, return_as="generator", batch_size=1)
-    list(progress(runner(tasks), "Searching for a network", len(tasks)))
+    together = settings.parallel_trials
+    list(run_tasks(tasks, "Searching for a network", together, at_once=together))
 
-    finished = {trial.user_attrs["number"]: trial for trial in study.get_trials(states=FINISHED)}
+    finished = {trial.user_attrs["number"]: trial for trial in search.get_trials(states=FINISHED)}
     records = [
         {
             **trial.user_attrs,
@@ -130,4 +131,4 @@ def search_network(
     ]
     if all(record["pruned"] for record in records):
         raise FloatingPointError("every trial of the search diverged")
-    return Hyperparameters(**study.best_trial.user_attrs["hyperparameters"]), records
+    return Hyperparameters(**search.best_trial.user_attrs["hyperparameters"]), records

@@ -51,6 +51,8 @@ class NetworkSettings(Hyperparameters, frozen=True):
         Stop after this many epochs without a better validation COD.
     trials : int
         Optuna trials; 0 skips the search.
+    trial_epochs : int, optional
+        The most epochs of a trial; by default `max_epochs`. The winner then trains in full.
     parallel_trials : int
         Trials at a time. Above 1, the winner can depend on which trial ends first.
     search : SearchSpace
@@ -59,8 +61,13 @@ class NetworkSettings(Hyperparameters, frozen=True):
     max_epochs: int = Field(100, ge=1)
     patience: int = Field(50, ge=1)
     trials: int = Field(0, ge=0)
+    trial_epochs: int | None = Field(None, ge=1)
     parallel_trials: int = Field(1, ge=1)
     search: SearchSpace = SearchSpace()
+
+    @property
+    def epochs_of_a_trial(self) -> int:
+        return min(self.trial_epochs or self.max_epochs, self.max_epochs)
 
     def hyperparameters(self) -> Hyperparameters:
         return Hyperparameters(**self.model_dump(include=set(Hyperparameters.model_fields)))

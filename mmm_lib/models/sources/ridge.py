@@ -4,6 +4,7 @@ One product of the cohort with itself serves every phenotype and lambda: people 
 dual) or edges by edges (the primal), whichever is smaller.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +53,7 @@ def fit_source_ridge(
     n_people, n_edges = fc.shape
     primal = n_edges < n_people
     centre = mean_row(fc) if fit_intercept else np.zeros(n_edges, np.float32)
-    exact = primal or n_people <= FLOAT64_PEOPLE
+    exact = n_people <= FLOAT64_PEOPLE
     rows = CentredRows(fc, centre, np.float64 if exact else np.float32, device)
     order = np.argsort(validation, kind="stable")
     problem = _Problem(
@@ -87,6 +88,13 @@ class _Problem:
     def centre(self, values: np.ndarray, observed: np.ndarray) -> np.ndarray:
         """Remove that mean, and put 0 for the people who are not observed."""
         return np.where(observed, values - self.mean(values, observed), 0).astype(self.rows.dtype)
+
+    def scatter(
+        self, products: np.ndarray, total: np.ndarray, count: int
+    ) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
+        """From some rows' moments: the product with their centred ``X.T @ X``, and their mean."""
+        mean = total / int(count) if self.fit_intercept else np.zeros_like(total)
+        return lambda vectors: vectors @ products - np.outer(vectors @ mean, total), mean
 
     def choose(
         self, phenotype: int, predictions: np.ndarray, converged: np.ndarray
@@ -145,29 +153,38 @@ def _solve_primal(problem: _Problem) -> tuple[np.ndarray, ...]:
     parts = [slice(n_train), slice(n_train, None)]
     whole = [rows.moments(order[part]) for part in parts]
     y_train = problem.centre(problem.y[:, :n_train], observed[:, :n_train])
-    targets_train = rows.combine(y_train, order[:n_train])
-    targets_all = rows.combine(problem.centre(problem.y, observed), order)
+    y_all = problem.centre(problem.y, observed)
+    both = np.vstack([np.pad(y_train, [(0, 0), (0, len(order) - n_train)]), y_all])
+    targets_train, targets_all = np.split(rows.combine(both, order).astype(rows.dtype), 2)
     held_out = rows.read(order[n_train:])
 
-    weights = np.empty_like(targets_all)
+    weights = np.empty(targets_all.shape)
     alpha, validation_r, bias = np.empty((3, len(problem.y)))
     for mask, columns in missing_patterns(problem.y.T):
-        products, total = np.zeros((rows.width, rows.width)), np.zeros(rows.width)
-        for part, (all_products, all_total) in zip(parts, whole, strict=True):
-            # Taking out the few who are missing is far cheaper than summing over the rest.
-            absent_products, absent_total = rows.moments(order[part][~mask[part]])
-            products += all_products - absent_products
-            total += all_total - absent_total
-            mean = problem.fit_intercept * total / mask[: part.stop].sum()
-            apply = (products - np.outer(mean, total)).__rmatmul__
-            if part is parts[0]:
-                tried, converged = solve_shifted(
-                    apply, targets_train[columns], problem.alphas, TUNING_TOLERANCE
-                )
-                for i, path, usable in zip(columns, tried, converged, strict=True):
-                    predictions = path @ held_out.T - (path @ mean)[:, None]
-                    alpha[i], validation_r[i] = problem.choose(i, predictions, usable)
+        train, rest = (
+            _moments_of(rows, order[part], mask[part], of_all)
+            for part, of_all in zip(parts, whole, strict=True)
+        )
+        apply, mean = problem.scatter(*train, mask[:n_train].sum())
+        tried, converged = solve_shifted(
+            apply, targets_train[columns], problem.alphas, TUNING_TOLERANCE
+        )
+        predictions = (tried.reshape(-1, rows.width) @ held_out.T).reshape(*converged.shape, -1)
+        predictions -= (tried @ mean)[..., None]
+        for i, path, usable in zip(columns, predictions, converged, strict=True):
+            alpha[i], validation_r[i] = problem.choose(i, path, usable)
+        apply, mean = problem.scatter(train[0] + rest[0], train[1] + rest[1], mask.sum())
         final, _ = solve_shifted(apply, targets_all[columns], alpha[columns, None], FINAL_TOLERANCE)
         weights[columns] = final[:, 0]
         bias[columns] = problem.mean(problem.y[columns], mask)[:, 0] - weights[columns] @ mean
     return weights, bias, alpha, validation_r
+
+
+def _moments_of(
+    rows: CentredRows, people: np.ndarray, present: np.ndarray, of_all: tuple[np.ndarray, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where few are missing, taking them out is far cheaper than summing over the rest."""
+    if present.mean() < 0.5:
+        return rows.moments(people[present])
+    products, total = rows.moments(people[~present])
+    return of_all[0] - products, of_all[1] - total

@@ -1,0 +1,157 @@
+"""The cohorts of a study file, each simulated or read when it is first needed."""
+
+import hashlib
+import math
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mmm_lib.cache import StageCache
+from mmm_lib.code_digest import Code
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.digests import recognised, refuse_overlap, scan_digests
+from mmm_lib.data.fingerprint import fingerprint
+from mmm_lib.data.parcel_order import match_parcels
+from mmm_lib.data.reading import read_cohort
+from mmm_lib.data.scores import find_column
+from mmm_lib.data.simulator import DESIGNS, Population
+from mmm_lib.reproduction.resources import check_resources, memory_needed
+from mmm_lib.reproduction.study import CohortEntry, SourceEntry, StudyFile
+
+SITE = "site of the scan"  # one name for every source's column, which no table will have
+SIMULATION_CODE = Code(("mmm_lib.data.simulator",), callers=(__name__, "mmm_lib.data.cohort"))
+
+
+class StudyCohorts:
+    """A study's cohorts by name, and the keys that stand for them in the cache."""
+
+    def __init__(self, study: StudyFile, seed: int, cache: StageCache) -> None:
+        self.study, self.seed, self.cache = study, seed, cache
+        self._cohorts: dict[str, Cohort] = {}
+        self._tables_as_read: dict[str, pd.DataFrame] = {}
+        self._keys: dict[str, Any] = {}
+        self._new_to_sources: set[str] = set()
+
+    @cached_property
+    def population(self) -> Population:
+        return Population(self.study.simulation.parcels, self.study.simulation.structure_seed)
+
+    def __getitem__(self, name: str) -> Cohort:
+        if name not in self.study.cohorts:
+            raise ValueError(f"Expected a cohort among {list(self.study.cohorts)}; got {name!r}.")
+        if name not in self._cohorts:
+            entry = self.study.cohorts[name]
+            if entry.fc is None:
+                cohort = self._simulate(entry)
+            else:
+                cohort = read_cohort(entry.fc, entry.phenotypes, name=name, **entry.read_options)
+            self._tables_as_read[name] = cohort.phenotypes
+            self._cohorts[name] = _with_chosen_columns(cohort, entry)
+        return self._cohorts[name]
+
+    @property
+    def tiers(self) -> list[list[Cohort]]:
+        sources = self.study.sources
+        levels = sorted({entry.tier for entry in sources})
+        return [[self[entry.name] for entry in sources if entry.tier == tier] for tier in levels]
+
+    @property
+    def site(self) -> str | None:
+        """The sources' column of sites, if any has one."""
+        has_sites = any(SITE in self[entry.name].phenotypes for entry in self.study.sources)
+        return SITE if has_sites else None
+
+    def key(self, name: str) -> Any:
+        """A simulated cohort's settings, or a digest of what was read."""
+        entry = self.study.cohorts[name]
+        if entry.simulated:
+            return [self._simulation_key(entry), entry.columns]
+        if name not in self._keys:
+            cohort = self[name]
+            sites = cohort.phenotypes.filter([SITE]).to_csv(index=False).encode()
+            self._keys[name] = [
+                fingerprint(cohort),
+                cohort.measure,
+                hashlib.sha256(sites).hexdigest(),
+            ]
+        return self._keys[name]
+
+    def refuse_overlap(self, name: str) -> None:
+        """Refuse a target that shares scans with a source, before anything is trained on them."""
+        if name in self._new_to_sources:
+            return
+        for entry in self.study.sources:
+            if entry.simulated and self.study.cohorts[name].simulated:
+                continue
+            source = self[entry.name]
+            digests = scan_digests(match_parcels(self[name], source).fc)
+            seen = recognised(source.fc, digests)
+            place = f"the source {entry.name} in the study file"
+            add = 'Add where = ["{condition}"] to'
+            if entry.where:
+                add = 'Add "{condition}" to the list `where` of'
+            refuse_overlap(
+                seen,
+                self._tables_as_read[entry.name],
+                among=f"the scans of the target {name}",
+                leave_out=f"{add} {place}.",
+                otherwise=f"Remove {place}.",
+            )
+        self._new_to_sources.add(name)
+
+    def check_resources(self) -> None:
+        shapes = [self._shape(entry) for entry in self.study.sources]
+        network = self.study.network
+        disk = 0 if network is None else 32 * shapes[0][1] * network.hidden[0]
+        for entry in self.study.cohorts.values():
+            key = self._simulation_key(entry)
+            if entry.simulated and not self.cache.has("cohort", key, SIMULATION_CODE):
+                disk += 4 * math.prod(self._shape(entry))
+        check_resources(memory_needed(shapes, network), disk, self.cache.folder)
+
+    def _shape(self, entry: CohortEntry) -> tuple[int, int]:
+        if not entry.simulated:
+            return self[entry.name].fc.shape
+        n_people = entry.n_people or DESIGNS[entry.name].n_people
+        return n_people, math.comb(self.study.simulation.parcels, 2)
+
+    def _simulation_key(self, entry: CohortEntry) -> Any:
+        sizes = [entry.name, entry.n_people, entry.n_phenotypes]
+        return [sizes, self.study.simulation.model_dump(), self.seed]
+
+    def _simulate(self, entry: CohortEntry) -> Cohort:
+        def write(folder: Path, _: Path) -> None:
+            self.check_resources()
+            sizes = {"n_people": entry.n_people, "n_phenotypes": entry.n_phenotypes}
+            cohort = self.population.cohort(entry.name, self.seed, file=folder / "fc.npy", **sizes)
+            table = cohort.phenotypes
+            ids, names = list(table.index), list(table.columns)
+            np.savez(folder / "phenotypes.npz", values=table.to_numpy(), ids=ids, names=names)
+
+        folder = self.cache.files("cohort", self._simulation_key(entry), write, SIMULATION_CODE)
+        with np.load(folder / "phenotypes.npz") as stored:
+            table = pd.DataFrame(stored["values"], stored["ids"], stored["names"])
+        fc, parcels = np.load(folder / "fc.npy", mmap_mode="r"), self.population.parcels
+        return Cohort(entry.name, fc, table.rename_axis("id"), parcels=parcels, simulated=True)
+
+
+def _with_chosen_columns(cohort: Cohort, entry: CohortEntry) -> Cohort:
+    """The entry's phenotypes, and for a source its sites under the name `SITE`."""
+    site = _site_column(cohort, entry) if isinstance(entry, SourceEntry) else None
+    if site is None and entry.columns is None:
+        return cohort
+    table = cohort.phenotypes if entry.columns is None else cohort.scores(entry.columns)
+    if site is not None:
+        table = table[[name for name in table if str(name).casefold() != site.casefold()]]
+        table = table.assign(**{SITE: cohort.phenotypes[site].to_numpy()})
+    return replace(cohort, phenotypes=table, groups=cohort.people)
+
+
+def _site_column(cohort: Cohort, entry: SourceEntry) -> str | None:
+    if entry.site is None:
+        return next((c for c in cohort.phenotypes if str(c).casefold() == "site"), None)
+    return None if entry.site is False else find_column(cohort.phenotypes.columns, entry.site)
