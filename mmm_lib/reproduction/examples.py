@@ -48,7 +48,8 @@ def worked_example(run: Run, k: int = 50) -> Example:
     target = run.target(name)
     k = min(run.study.protocol.ks, key=lambda size: abs(size - k))
     protocol = Protocol(target, run.sources, ["krr"])
-    fc, scores = np.asarray(protocol.edges), protocol.phenotypes
+    sources = run.sources.for_cohort(target)
+    fc, scores = np.asarray(sources.to_source_atlas(protocol.edges)), protocol.phenotypes
     ridge = run.sources.transform(fc).filter(like="/ridge/").to_numpy()
 
     def closeness(values: pd.Series) -> float:

@@ -1,3 +1,5 @@
+import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -5,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mmm_lib import cache as cache_module
-from mmm_lib.cache import StageCache
+from mmm_lib.cache import StageCache, lock
+from mmm_lib.cache_upkeep import list_entries
+from mmm_lib.cli import main
+from mmm_lib.code_digest import Code
 
 
 @pytest.fixture
@@ -27,7 +31,7 @@ def stage(tmp_path):
 
 def test_settings_and_code_are_part_of_the_key(stage, monkeypatch):
     assert [stage(), stage(), stage("other")] == [1, 1, 2]
-    monkeypatch.setattr(cache_module.Code, "digest", lambda _: "edited")
+    monkeypatch.setattr(Code, "digest", lambda _: "edited")
     assert stage() == 3
 
 
@@ -52,3 +56,47 @@ def test_simultaneous_callers_compute_once(stage):
 def test_a_table_comes_back_unchanged(tmp_path):
     table = pd.DataFrame({"name": ["NA", "007", "é"], "k": [1, 2, 3], "r": [0.1, 1 / 3, np.nan]})
     pd.testing.assert_frame_equal(StageCache(tmp_path).table("t", 1, lambda: table), table)
+
+
+def test_pruning_deletes_outdated_entries_and_nothing_else(stage, tmp_path, monkeypatch, capsys):
+    def entries():
+        return {entry.path for entry in list_entries(StageCache(tmp_path))}
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Code, "digest", lambda _: "an earlier version")
+        stage("annotated")
+        (annotated,) = entries()
+        stage("in use")
+        (in_use,) = entries() - {annotated}
+        stage("old")
+        with pytest.raises(ZeroDivisionError):
+            StageCache(tmp_path).table("stage", "unfinished", lambda: 1 / 0)
+    before = entries()
+    stage()
+    (current,) = entries() - before
+
+    lookalike, elsewhere = tmp_path / f"data-{'a' * 24}", tmp_path / "elsewhere"
+    shutil.copytree(current, elsewhere)
+    (tmp_path / f"link-{'b' * 24}").symlink_to(elsewhere)
+    lookalike.mkdir()
+    mine = [tmp_path / "thesis.tex", lookalike / "scans.npy", annotated / "notes.txt"]
+    for file in mine:
+        file.write_text("mine")
+
+    command = ["--cache", str(tmp_path)]
+    assert main(["cache", *command]) == 0
+    assert "would delete 3 entries" in capsys.readouterr().out and len(entries()) == 4
+    with lock(in_use):
+        assert main(["cache", "prune", *command]) == 0
+    assert entries() == {current, in_use} and not list(tmp_path.glob("*.scratch"))
+    assert main(["cache", "prune", "--all", *command]) == 0
+    assert not entries() and all(file.exists() for file in [*mine, elsewhere / "a.npz"])
+
+
+def test_pruning_by_age_counts_from_the_last_use(stage, tmp_path):
+    stage("used again"), stage("forgotten")
+    for entry in tmp_path.glob("*/"):
+        os.utime(entry, (0, time.time() - 10 * 24 * 3600))
+    stage("used again")
+    assert main(["cache", "prune", "--unused-for", "7", "--cache", str(tmp_path)]) == 0
+    assert [stage("used again"), stage("forgotten")] == [2, 3]
