@@ -13,6 +13,7 @@ import pandas as pd
 from mmm_lib.cache import StageCache
 from mmm_lib.code_digest import Code
 from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.column_names import names_scanner, names_site
 from mmm_lib.data.digests import recognised, refuse_overlap, scan_digests
 from mmm_lib.data.fingerprint import fingerprint
 from mmm_lib.data.parcel_order import match_parcels
@@ -146,12 +147,14 @@ def _with_chosen_columns(cohort: Cohort, entry: CohortEntry) -> Cohort:
         return cohort
     table = cohort.phenotypes if entry.columns is None else cohort.scores(entry.columns)
     if site is not None:
-        table = table[[name for name in table if str(name).casefold() != site.casefold()]]
+        table = table[[name for name in table if str(name).casefold() != str(site).casefold()]]
         table = table.assign(**{SITE: cohort.phenotypes[site].to_numpy()})
     return replace(cohort, phenotypes=table, groups=cohort.people)
 
 
 def _site_column(cohort: Cohort, entry: SourceEntry) -> str | None:
     if entry.site is None:
-        return next((c for c in cohort.phenotypes if str(c).casefold() == "site"), None)
+        named = [name for name in cohort.phenotypes if names_site(name)]
+        labels = [name for name in named if cohort.phenotypes[name].nunique() <= len(cohort) / 2]
+        return min(labels, key=names_scanner, default=None)
     return None if entry.site is False else find_column(cohort.phenotypes.columns, entry.site)

@@ -1,11 +1,9 @@
 """Train source models on tiers of cohorts."""
 
-import json
 import tempfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +14,11 @@ from mmm_lib.data.atlas import Atlas
 from mmm_lib.data.atlas_mapping import map_cohort
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.digests import scan_digests
-from mmm_lib.data.fingerprint import fingerprint
 from mmm_lib.data.parcel_order import check_atlas, located_atlas, match_parcels
 from mmm_lib.models.devices import resolve_device
 from mmm_lib.models.gram import mean_row
 from mmm_lib.models.network_weights import Linear, NetworkWeights
+from mmm_lib.models.sources.cached_fits import CachedFits
 from mmm_lib.models.sources.cohort_models import CohortModels
 from mmm_lib.models.sources.description import who_was_measured
 from mmm_lib.models.sources.model import SourceModel
@@ -88,7 +86,7 @@ def train_sources(
     tier_of = [index for index, tier in enumerate(tiers) for _ in tier]
     cohorts = _in_one_atlas([cohort for tier in tiers for cohort in tier], atlas)
     sites = _site_columns(cohorts, site)
-    seed, device = seed_of(random_state), resolve_device(device)
+    seed, here = seed_of(random_state), resolve_device(device)  # a worker resolves its own
     with tempfile.TemporaryDirectory() as temporary:
         stages = StageCache(temporary if cache is None else cache)
         steps = [
@@ -97,7 +95,7 @@ def train_sources(
         ]
         sources = _train_tiers(steps, tier_of, settings)
         if pooled:
-            extra = fit_pooled(cohorts, site, scratch=stages.folder, device=device)
+            extra = fit_pooled(cohorts, site, scratch=stages.folder, device=here)
             sources = replace(sources, pooled=extra)
     models = sources.cohorts
     if digests:
@@ -128,7 +126,7 @@ def _train_tiers(
     notes: dict[str, Any] = {"alphas": {}}
     for tier, step in zip(tier_of, steps, strict=True):
         cohort = step.cohort
-        fits = {"ridge": step.ridge()}
+        fits = {"ridge": step.fits.ridge()}
         if tier > 0:
             fits["second_layer"] = step.second_layer([m for m in models if m.tier < tier])
         linears = {kind: Linear(fit.weight, fit.bias) for kind, fit in fits.items()}
@@ -203,7 +201,7 @@ class _CohortTrainer:
     def __init__(
         self, cohort: Cohort, seed: int, device: str, cache: StageCache, site: str | None = None
     ) -> None:
-        self.cohort, self.seed, self.device, self.cache = cohort, seed, device, cache
+        self.cohort, self.seed = cohort, seed
         rng = np.random.default_rng([seed, zlib.crc32(cohort.name.encode())])
         self.validation = validation_mask(cohort.people, rng)
         if site is not None:
@@ -226,16 +224,7 @@ class _CohortTrainer:
                 f"{list(scores.columns[unusable])} are constant or too sparse. Leave them out."
             )
         self.phenotypes = ((scores - train.mean()) / train.std(ddof=0)).to_numpy()
-        self.key = [fingerprint(cohort), seed, device]
-
-    def ridge(self) -> RidgeFit:
-        def compute(_: Path) -> dict[str, np.ndarray]:
-            fc = self.cohort.fc
-            return asdict(
-                fit_source_ridge(fc, self.phenotypes, self.validation, device=self.device)
-            )
-
-        return RidgeFit(**self.cache.arrays("ridge", self.key, compute))
+        self.fits = CachedFits(cohort.fc, self.phenotypes, self.validation, device, cache)
 
     def second_layer(self, earlier: list[CohortModels]) -> RidgeFit:
         base = SourceModel(tuple(replace(model, second_layer=None) for model in earlier))
@@ -244,33 +233,7 @@ class _CohortTrainer:
 
     def network(self, settings: NetworkSettings) -> tuple[NetworkWeights, np.ndarray, Any]:
         """The network, its validation r for each phenotype, and a record of its training."""
-        key = [self.key, settings.model_dump(mode="json")]
-        stored = self.cache.arrays("network", key, lambda scratch: self._train(settings, scratch))
-        weights = NetworkWeights.from_arrays(stored)
-        return weights, stored["validation_r"], json.loads(stored["record"].item())
-
-    def _train(self, settings: NetworkSettings, scratch: Path) -> dict[str, Any]:
-        from mmm_lib.models.network import TrainingData, train_network, validation_r
-        from mmm_lib.models.sources.network_search import search_network
-
-        data = TrainingData(self.cohort.fc, self.phenotypes, self.validation)
-        chosen = settings.hyperparameters()
-        trials: list[dict[str, Any]] = []
         try:
-            if settings.trials:
-                chosen, trials = search_network(data, settings, scratch, self.seed, self.device)
-            weights, history = train_network(
-                data,
-                chosen,
-                max_epochs=settings.max_epochs,
-                patience=settings.patience,
-                seed=self.seed,
-                device=self.device,
-                checkpoint=scratch / f"checkpoint-{zlib.crc32(chosen.model_dump_json().encode())}",
-            )
+            return self.fits.network(settings, self.seed)
         except FloatingPointError as error:
             raise ValueError(f"{self.cohort.name}: {error}. Lower its learning_rate.") from error
-        cod = [value for value in history if np.isfinite(value)]
-        record = {"hyperparameters": chosen.model_dump(), "cod": cod, "trials": trials}
-        accuracy = validation_r(weights, data)
-        return {"record": json.dumps(record), "validation_r": accuracy, **weights.to_arrays()}
