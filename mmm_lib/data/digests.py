@@ -31,18 +31,20 @@ NEIGHBOUR = 8  # the rank of a digest that stands for strangers: nearer ones may
 FAR_CLOSER = 1 / 3
 
 
-def scan_digests(edges: np.ndarray) -> np.ndarray:
+def scan_digests(edges: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
     """The digests of some scans, sorted so that their order says nothing of whose they are.
 
     Parameters
     ----------
     edges : ndarray of shape (n_scans, n_edges)
+    rows : positions or a mask, optional
+        The scans that count.
 
     Returns
     -------
     int8 ndarray of shape (n_distinct_scans, 256)
     """
-    return np.unique(_digests(edges), axis=0)
+    return np.unique(_digests(edges)[rows], axis=0)
 
 
 def recognised(edges: np.ndarray, digests: np.ndarray) -> np.ndarray:

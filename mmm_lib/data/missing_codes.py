@@ -1,8 +1,10 @@
-"""Numbers that stand for "missing" in a column, and that nobody declared."""
+"""Numbers that stand for "missing" in a column."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 LONG_CODES = [d * (10**n // 9) for d in (6, 7, 8, 9) for n in range(3, 8)] + [997, 998, 9997, 9998]
 CODES = [sign * code for code in (77, 88, 98, 99, *LONG_CODES) for sign in (1, -1)] + [-7, -8, -9]
@@ -12,6 +14,21 @@ ALWAYS_POSITIVE = re.compile(
 )
 MIN_VALUES = 10  # that can show where a column's own range ends
 PILE = 3  # equal values beyond the range, which chance seldom gives
+
+
+def without_codes(table: pd.DataFrame, declared: Iterable[str]) -> pd.DataFrame:
+    """The table with NaN for each ``CODE`` or ``COLUMN=CODE``. It need not have such a column."""
+    table = table.copy()
+    for entry in declared:
+        column, _, code = (part.strip().casefold() for part in entry.rpartition("="))
+        number = pd.to_numeric(code, errors="coerce")
+        for place, (name, cells) in enumerate(table.items()):
+            if column in ("", str(name).casefold()):
+                coded = pd.to_numeric(cells, errors="coerce") == number
+                if cells.dtype.kind not in "biuf":
+                    coded |= cells.astype(str).str.casefold() == code
+                table.isetitem(place, cells.mask(coded))
+    return table
 
 
 def undeclared_codes(values: np.ndarray, name: str) -> list[int]:
