@@ -3,14 +3,16 @@
 import numpy as np
 from scipy import stats
 
-from mmm_lib.analysis.cross_validation import weighted_r
 from mmm_lib.analysis.design import Design
-from mmm_lib.analysis.permutation import p_value, shuffles
-from mmm_lib.analysis.two_valued import class_scores
+from mmm_lib.analysis.permutation import null_outcomes, p_value
+from mmm_lib.analysis.study_model import PhenotypeModel
+from mmm_lib.analysis.two_valued import CLASS_SCORES, class_scores
+from mmm_lib.evaluation.metrics import pearson_r
 
 EXTERNAL_SCORES = (
-    *("n", "r", "cod", "p", "r_low", "r_high", "r_total", "cod_total"),
-    *("coverage", "auc", "balanced_accuracy"),
+    *("n", "r", "cod", "p", "r_low", "r_high", "r_total", "cod_total", "coverage"),
+    *CLASS_SCORES,
+    "mae",
 )
 PERMUTATIONS = 9999
 
@@ -19,40 +21,65 @@ def external_scores(
     design: Design,
     predicted: np.ndarray,
     baseline: np.ndarray,
-    training_mean: float,
-    reach: float,
-    positive: float | None,
+    fitted: PhenotypeModel,
+    coverage: float,
     seed: int,
-) -> dict[str, float]:
-    """`EXTERNAL_SCORES`, for intervals of half-width `reach` or for the class `positive`.
+) -> tuple[dict[str, float], np.ndarray]:
+    """`EXTERNAL_SCORES`; and `r` followed by that of each permutation.
 
     `r` is a partial correlation, with the covariates fitted anew: their effects may differ here,
-    and connectivity would otherwise get the credit for the difference.
+    and connectivity would otherwise get the credit for the difference. With several sites, `cod`
+    and the class scores are also within site.
     """
     truth, weights = design.phenotype, design.weights
+    sites = np.unique(design.sites, return_inverse=True)[1]
 
     def left_of(values: np.ndarray) -> np.ndarray:
         return design.covariates.residuals(values, design.people)
 
-    def error(guess: np.ndarray | float) -> float:
-        return float(np.average(np.square(truth - guess), weights=weights))
+    def error(guess: np.ndarray | float, within_site: bool = False) -> float:
+        errors = truth - guess
+        if within_site and sites.any():
+            errors -= (np.bincount(sites, weights * errors) / np.bincount(sites, weights))[sites]
+        return float(np.average(np.square(errors), weights=weights))
 
-    left, added = left_of(truth[:, None])[:, 0], left_of((predicted - baseline)[:, None])
-    orders = shuffles(design, PERMUTATIONS, seed)
-    permuted = np.concatenate([weighted_r(left_of(left[o]), added, weights) for o in orders])
+    added = left_of((predicted - baseline)[:, None])
+    outcomes = null_outcomes(design, PERMUTATIONS, seed)
+    permuted = np.concatenate([pearson_r(left_of(some), added, weights) for some in outcomes])
     dof = len(np.unique(design.groups)) - sum(design.covariates.terms().values()) - 3
     margin = stats.norm.ppf(0.975) / dof**0.5 if dof > 0 else np.inf
     z = np.arctanh(np.clip(permuted[0], -0.999999, 0.999999))
     scores = {
         "n": design.count(),
         "r": permuted[0],
-        "cod": 1 - error(predicted) / error(baseline),
+        "cod": 1 - error(predicted, within_site=True) / error(baseline, within_site=True),
         "p": p_value(permuted),
         "r_low": np.tanh(z - margin),
         "r_high": np.tanh(z + margin),
-        "r_total": float(weighted_r(truth, predicted, weights)),
-        "cod_total": 1 - error(predicted) / error(training_mean),
+        "r_total": float(pearson_r(truth, predicted, weights)),
+        "cod_total": 1 - error(predicted) / error(fitted.mean),
     }
-    if positive is not None:
-        return scores | class_scores(truth == positive, predicted, training_mean, weights)
-    return scores | {"coverage": np.average(np.abs(truth - predicted) <= reach, weights=weights)}
+    if fitted.classes:
+        positive = truth == max(fitted.classes.values())
+        return scores | _class_scores(positive, predicted, fitted.mean, weights, sites), permuted
+    missed, reach = np.abs(truth - predicted), fitted.connectivity.half_width(coverage)
+    scores["coverage"] = np.average(missed <= reach, weights=weights)
+    scores["mae"] = np.average(missed, weights=weights)
+    return scores, permuted
+
+
+def _class_scores(
+    positive: np.ndarray,
+    predicted: np.ndarray,
+    threshold: float,
+    weights: np.ndarray,
+    sites: np.ndarray,
+) -> dict[str, float]:
+    """The sites' scores, averaged with Mantel and Haenszel's weights. A site needs both classes."""
+    cases, controls = (np.bincount(sites, weights * side) for side in (positive, ~positive))
+    shares = cases * controls / (cases + controls)
+    if not shares.any():
+        return {}
+    at_site = weights * (sites == np.flatnonzero(shares)[:, None])
+    found = class_scores(positive, predicted, threshold, at_site)
+    return {name: np.average(each, weights=shares[shares > 0]) for name, each in found.items()}

@@ -1,6 +1,7 @@
 """`predict`: a study's saved model on new people, scored where their phenotypes are known."""
 
-from contextlib import ExitStack
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,30 +9,47 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mmm_lib.analysis import new_people
 from mmm_lib.analysis.covariates import Covariates
-from mmm_lib.analysis.designs import make_design
+from mmm_lib.analysis.design import Design
+from mmm_lib.analysis.designs import join_alike, make_design, plan_covariates
 from mmm_lib.analysis.external import EXTERNAL_SCORES, external_scores
-from mmm_lib.analysis.inputs import categories, covariate_table, has_column, open_cohort
+from mmm_lib.analysis.inputs import has_column, open_cohort
+from mmm_lib.analysis.new_people import Notes
+from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.report import simulated_label, wrapped
+from mmm_lib.analysis.roles import with_defaults
 from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
-from mmm_lib.data.account import some
+from mmm_lib.analysis.two_valued import probability
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.data.parcel_order import align_to
-from mmm_lib.models.linear_model import predict_each
+from mmm_lib.models.features import Features, log_fc_edges
 from mmm_lib.models.splits import seed_of
-from mmm_lib.storage import PathLike, atomic_file, write_table
+from mmm_lib.storage import PathLike, atomic_folder, check_output_folder, write_table
 
 MIN_SCORED = 5
+MAX_COMPARED = 4000  # scans, whose likeness costs the cube of their number
 FAR_OUTSIDE = 5  # standard deviations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictions:
-    """`table` has a row for each phenotype and scan; `scores`, one for each phenotype known."""
+    """What `predict` returns. Print it for a summary.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each phenotype and scan.
+    scores : DataFrame
+        A row for each phenotype that is known for enough new people.
+    notes : list of str
+    inputs : list of str
+        The files that were read, which `save` never replaces.
+    """
 
     table: pd.DataFrame
     scores: pd.DataFrame
     notes: list[str]
+    inputs: list[str]
 
     def __repr__(self) -> str:
         counts = self.table.groupby("phenotype", sort=False)["predicted"].count()
@@ -43,32 +61,20 @@ class Predictions:
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the table to `path`, and any scores beside it as ``NAME_scores``."""
-        table_path, scores_path = output_files(path, overwrite)
-        with ExitStack() as files:
-            write_table(self.table, files.enter_context(atomic_file(table_path)))
+        file = _table_file(path)
+        with atomic_folder(
+            file.parent, overwrite=overwrite, marker=file.name, inputs=self.inputs, shared=True
+        ) as folder:
+            write_table(self.table, folder / file.name)
             if not self.scores.empty:
-                write_table(self.scores, files.enter_context(atomic_file(scores_path)))
-        if self.scores.empty:
-            scores_path.unlink(missing_ok=True)  # they scored the predictions just replaced
+                write_table(self.scores, folder / f"{file.stem}_scores{file.suffix}")
 
 
-def output_files(path: PathLike, overwrite: bool) -> tuple[Path, Path]:
-    """The files for predictions and for scores, if writing them would lose nothing."""
-    table = Path(path).expanduser()
-    if table.is_dir() or table.suffix.lower() not in ("", ".tsv", ".csv", ".txt"):
-        raise ValueError(f"Expected a .tsv or .csv file to write; got {table}. Change --out.")
-    files = table, table.with_stem(f"{table.stem}_scores")
-    for file in filter(Path.is_file, files):
-        with file.open("rb") as stream:
-            ours = stream.readline(1000).rstrip().endswith(b"simulated")
-        if not ours:
-            raise ValueError(f"{file} exists, and `mmm predict` did not write it. Change --out.")
-        if not overwrite:
-            raise ValueError(
-                f"{file} holds earlier results. Choose another name, or replace them with "
-                "--overwrite (overwrite=True in Python)."
-            )
-    return files
+def _table_file(path: PathLike) -> Path:
+    file = Path(path).expanduser()
+    if file.is_dir() or file.suffix.lower() not in ("", ".tsv", ".csv", ".txt"):
+        raise ValueError(f"Expected a .tsv or .csv file to write; got {file}. Change --out.")
+    return file
 
 
 def predict(
@@ -78,13 +84,17 @@ def predict(
     out: PathLike | None = None,
     *,
     coverage: float = 0.9,
-    where: str | list[str] | tuple[str, ...] = (),
+    where: str | Sequence[str] = (),
+    site: str | None = None,
     groups: str | None = None,
+    ignore: str | Sequence[str] = (),
     random_state: int | None = 0,
     overwrite: bool = False,
     **reading: Any,
 ) -> Predictions:
     """Apply the model of an analysis to new people.
+
+    Everyone gets a prediction. People who trained the model or its sources are never scored.
 
     Parameters
     ----------
@@ -92,133 +102,187 @@ def predict(
     fc : path or Cohort
     phenotypes : path, optional
         A table with the model's covariates, if it has any. Targets in it are scored, never fitted.
+        The codes for missing that the analysis declared apply to it too.
     out : path, optional
         A ``.tsv`` or ``.csv`` file to write.
     coverage : float
         The share of new people that the intervals should hold.
     where : str or list of str
-        Keep only rows that meet each ``COLUMN=VALUE,VALUE``.
+        Keep only the rows that meet each condition, such as "site=A,B" or "mean_fd<0.2".
+    site : str, optional
+        A column of sites, to score within. By default the model's, or one that is plainly named
+        so. "none" uses none.
     groups : str, optional
-        A column, such as family, that the test of the scores must respect.
+        A column of families, which the test of the scores respects. By default, one that is
+        plainly named so. "none" uses none.
+    ignore : str or list of str
+        Columns that are not the site, scanner, family or frame count that their names suggest.
     random_state : int
-        Fixes that test's permutations.
+        Fixes the test's permutations.
     overwrite : bool
+        Replace earlier predictions in `out`.
     **reading
-        The options of `read_cohort`.
+        The options of `read_cohort`, such as ``atlas`` and ``missing``.
+
+    Returns
+    -------
+    Predictions
+
+    Examples
+    --------
+    >>> import mmm_lib as mmm
+    >>> from mmm_lib.data.simulator import Population
+    >>> cohort = Population(20).cohort("HCP-YA", n_people=60, n_phenotypes=1)
+    >>> first = cohort.select(slice(40))
+    >>> model = mmm.analyze(first, target=first.phenotypes.columns[0], repeats=1).model
+    >>> mmm.predict(model, cohort).scores["n"].tolist()
+    [20]
     """
     seed = seed_of(random_state)
+    plan = Plan.checked(where=where, site=site, groups=groups, ignore=ignore)
+    given = [model, fc, phenotypes, *reading.values()]
+    inputs = [os.fspath(path) for path in given if isinstance(path, str | os.PathLike)]
     if out is not None:
-        output_files(out, overwrite)
+        file = _table_file(out)
+        check_output_folder(
+            file.parent, overwrite=overwrite, marker=file.name, inputs=inputs, shared=True
+        )
     model = model if isinstance(model, StudyModel) else StudyModel.load(model)
-    conditions = [where] if isinstance(where, str) else where
-    cohort = open_cohort(fc, phenotypes, conditions, keep_unmatched=True, **reading)
+    cohort = open_cohort(fc, phenotypes, plan.where, keep_unmatched=True, **reading)
+    notes = Notes()
+    cohort = new_people.with_missing_codes(cohort, model, notes)
+    features = Features(new_people.aligned(cohort, model), model.sources)
+    covariates = new_people.model_covariates(cohort, model, notes)
+    tables = {
+        name: _predictions(name, fitted, cohort, features, covariates, coverage, notes)
+        for name, fitted in model.phenotypes.items()
+    }
+
+    scoring = any(table["observed"].notna().any() for table in tables.values())
+    if scoring:
+        plan, covariates = _scoring_plan(cohort, model, plan, covariates, notes)
+    if scoring and len(cohort) <= MAX_COMPARED:
+        cohort, n_pairs = join_alike(cohort, plan, features.kernel(log_fc_edges))
+        if n_pairs:
+            notes.add(f"{n_pairs} pairs of scans are so alike that each was taken for one person.")
+    seen = new_people.in_training(cohort, features.edges, model)
+    if scoring and plan.where:
+        seen |= new_people.trained_on_another_visit(cohort, model, fc, phenotypes, reading)
+    if seen.any():
+        notes.add(
+            f"{seen.sum()} scans are of people who trained the model or its sources. Their "
+            "predictions are too good, and were not scored.",
+            cohort.phenotypes.index[seen],
+        )
+    designs: dict[str, Design] = {}
+    unchecked = new_people.skipped_checks(model)
+    for note in unchecked:
+        notes.add(note)
+    scores = []
+    for name, table in tables.items():
+        observed = np.where(seen, np.nan, table["observed"])
+        design = make_design(cohort, observed, covariates, plan.groups, plan.site)
+        if design.count() < MIN_SCORED + sum(design.covariates.terms().values()):
+            if cohort.phenotypes.shape[1]:
+                notes.add(f"{name} was not scored: it is known for {design.count()} new people.")
+            continue
+        fitted, designs[name] = model.phenotypes[name], design
+        parts = (table[part].to_numpy()[design.rows] for part in ("predicted", "baseline"))
+        predicted, baseline = parts
+        found, _ = external_scores(design, predicted, baseline, fitted, coverage, seed)
+        scores.append({"phenotype": name, "method": fitted.connectivity.method, **found})
+
     label = simulated_label(
         model.simulated or cohort.simulated, bool(model.sources and model.sources.simulated)
     )
-    notes = [f"{label}: these predictions are no evidence about real brains."] * bool(label)
-    notes += str(cohort.account).splitlines() if cohort.account else []
-    edges = _aligned(cohort, model)
-    covariates = _covariates(cohort, model, notes)
-    site = model.site if model.site and has_column(cohort, model.site) else None
-
-    linears = [fitted.connectivity for fitted in model.phenotypes.values()]
-    added = dict(zip(model.phenotypes, predict_each(linears, edges, model.sources), strict=True))
-    tables, scores = [], []
-    for name, fitted in model.phenotypes.items():
-        baseline = fitted.covariates.predict(Covariates.of(covariates, fitted.levels))[:, 0]
-        baseline[covariates.isna().any(axis=1).to_numpy()] = np.nan
-        far = np.abs(baseline - fitted.mean) > FAR_OUTSIDE * fitted.baseline_sd
-        if fitted.levels and fitted.baseline_sd > 0 and far.any():
-            notes.append(
-                f"{name}: {far.sum()} scans have covariates far outside the first study's "
-                f"({some(cohort.phenotypes.index[far])}), so their predictions are extrapolated. "
-                "Check the units."
-            )
-        predicted = baseline + added[name]
-        reach = fitted.connectivity.half_width(coverage)
-        classes = None
-        if fitted.classes:
-            reach, classes = np.nan, _classes(predicted, fitted.classes, fitted.mean)
-        observed = _observed(cohort, name, fitted)
-        columns = {"id": cohort.phenotypes.index, "phenotype": name, "predicted": predicted}
-        columns |= {"lower": predicted - reach, "upper": predicted + reach}
-        columns |= {"predicted_class": classes, "observed": observed, "baseline": baseline}
-        tables.append(pd.DataFrame(columns))
-
-        design = make_design(cohort, observed, covariates, groups, site)
-        if design.count() >= MIN_SCORED + sum(design.covariates.terms().values()):
-            parts = predicted[design.rows], baseline[design.rows]
-            positive = max(fitted.classes.values()) if fitted.classes else None
-            found = external_scores(design, *parts, fitted.mean, reach, positive, seed)
-            scores.append({"phenotype": name, "method": fitted.connectivity.method, **found})
-        elif cohort.phenotypes.shape[1]:
-            notes.append(f"{name} was not scored: the table gives it for {design.count()} people.")
+    opening = [f"{label}: these predictions are no evidence about real brains."] if label else []
+    if cohort.account is not None:
+        opening += str(cohort.account).splitlines()
+        inputs += cohort.account.files
+    marked = [table.assign(in_training=seen, simulated=bool(label)) for table in tables.values()]
     names = ["phenotype", "method", *EXTERNAL_SCORES]
     result = Predictions(
-        pd.concat(tables, ignore_index=True).assign(simulated=bool(label)),
+        pd.concat(marked, ignore_index=True),
         pd.DataFrame(scores, columns=names).assign(simulated=bool(label)),
-        notes,
+        opening + notes.named,
+        inputs,
     )
     if out is not None:
         result.save(out, overwrite=overwrite)
     return result
 
 
-def _aligned(cohort: Cohort, model: StudyModel) -> np.ndarray:
-    try:
-        return align_to(cohort, model).edges
-    except ValueError as error:
-        raise ValueError(f"The scans do not suit this model. {error}") from None
-
-
-def _covariates(cohort: Cohort, model: StudyModel, notes: list[str]) -> pd.DataFrame:
-    levels = [fitted.levels for fitted in model.phenotypes.values()]
-    is_number = {name: found is None for name, found in levels[0].items()}
-    absent = [name for name in is_number if not has_column(cohort, name)]
-    if needed := [name for name in absent if name != model.site]:
-        raise ValueError(
-            f"The model needs the covariates {some(map(repr, needed), 20)}; they were not given. "
-            "Give --phenotypes a table with these columns, in the units of the first study."
-        )
-    table = covariate_table(cohort, {n: kind for n, kind in is_number.items() if n not in absent})
-    if model.site is not None:
-        table[model.site] = "" if absent else table[model.site].fillna("")
-    for name in (name for name, number in is_number.items() if not number):
-        known = {level for found in levels for level in found[name] or ()}
-        new = sorted(set(table[name].dropna()) - known)
-        if new and name != model.site:
-            raise ValueError(
-                f"Expected {name!r} to be one of {some(sorted(known), 10)}; got {some(new)}. "
-                "Code it as in the first study."
+def _predictions(
+    name: str,
+    fitted: PhenotypeModel,
+    cohort: Cohort,
+    features: Features,
+    covariates: pd.DataFrame,
+    coverage: float,
+    notes: Notes,
+) -> pd.DataFrame:
+    ids, complete = cohort.phenotypes.index, covariates.notna().all(axis=1).to_numpy()
+    baseline = np.full(len(cohort), np.nan)
+    known = Covariates.of(covariates[complete], fitted.levels)
+    baseline[complete] = fitted.covariates.predict(known)[:, 0]
+    for covariate, (low, *_, high) in fitted.covariates.knots.items():
+        outside = ((covariates[covariate] < low) | (covariates[covariate] > high)).to_numpy()
+        if outside.mean() > 0.25:
+            notes.add(
+                f"{outside.sum()} scans have {covariate!r} outside the first study's range, and "
+                "were given the effect at its nearest end. Check the units.",
+                ids[outside],
             )
-        if new:
-            notes.append("People from new or unnamed sites were given the average site's effect.")
-    lacking = cohort.phenotypes.index[table.isna().any(axis=1).to_numpy()]
-    if len(lacking):
-        notes.append(
-            f"No prediction for {len(lacking)} scans that lack a covariate: {some(lacking)}."
+    # The straight lines of models of formats 1 and 2 have no end.
+    far = np.abs(baseline - fitted.mean) > FAR_OUTSIDE * fitted.baseline_sd
+    if not fitted.covariates.knots and fitted.levels and fitted.baseline_sd > 0 and far.any():
+        notes.add(
+            f"{name}: {far.sum()} scans have covariates far outside the first study's, so their "
+            "predictions are extrapolated. Check the units.",
+            ids[far],
         )
-    return table
+    predicted = baseline + fitted.connectivity.predict(features)
+    reach = fitted.connectivity.half_width(coverage)
+    classes, chance = None, np.full(len(cohort), np.nan)
+    if fitted.classes:
+        reach, classes = np.nan, _classes(predicted, fitted.classes, fitted.mean)
+    if fitted.calibration:
+        chance = probability(predicted, fitted.calibration)
+    return pd.DataFrame(
+        {
+            "id": ids,
+            "phenotype": name,
+            "predicted": predicted,
+            "lower": predicted - reach,
+            "upper": predicted + reach,
+            "predicted_class": classes,
+            "observed": new_people.observed_values(cohort, name, fitted),
+            "baseline": baseline,
+            "probability": chance,
+        }
+    )
+
+
+def _scoring_plan(
+    cohort: Cohort, model: StudyModel, plan: Plan, covariates: pd.DataFrame, notes: Notes
+) -> tuple[Plan, pd.DataFrame]:
+    """The model's covariates, and also this cohort's own sites, scanners and scan lengths."""
+    if plan.site is None and model.site and has_column(cohort, model.site):
+        plan = plan.model_copy(update={"site": model.site})
+    plan, by_default = with_defaults(cohort, plan, model.phenotypes)
+    for name, role in by_default.items():
+        notes.add(f"The scores allow for the column {name!r} as the {role}.")
+    # Nobody goes unscored for lack of a site.
+    own = plan_covariates(cohort, plan, [*plan.covariates, *plan.categorical, plan.site or ""])
+    replaced = {name.casefold() for name in own}
+    kept = [name for name in covariates if name.casefold() not in replaced]
+    return plan, covariates[kept].join(own)
 
 
 def _classes(predicted: np.ndarray, classes: dict[str, float], threshold: float) -> np.ndarray:
     # A code such as -1 stays a number, which a table need not guard as it guards text.
-    codes = [n if label == f"{n:.15g}" else label for label, n in classes.items()]
+    numbers = pd.to_numeric(pd.Series(list(classes)), errors="coerce")
+    codes = list(classes) if numbers.isna().any() else numbers.tolist()
     found = np.array(codes, object)[(predicted > threshold).astype(int)]
     found[np.isnan(predicted)] = None
     return found
-
-
-def _observed(cohort: Cohort, name: str, fitted: PhenotypeModel) -> np.ndarray:
-    if not has_column(cohort, name):
-        return np.full(len(cohort), np.nan)
-    if not fitted.classes:
-        return covariate_table(cohort, {name: True})[name].to_numpy()
-    cells = categories(cohort.column(name))
-    numbers = {label.casefold(): number for label, number in fitted.classes.items()}
-    if new := set(cells.dropna()) - numbers.keys():
-        raise ValueError(
-            f"Expected {name!r} to be {' or '.join(fitted.classes)}; got {some(sorted(new))}. "
-            "Code it as in the first study, or declare codes for missing with --missing."
-        )
-    return cells.map(numbers).to_numpy(dtype=float, na_value=np.nan)

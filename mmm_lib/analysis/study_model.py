@@ -1,26 +1,32 @@
 """A study's final model, and its folder: JSON, safetensors and a copy of the sources.
 
-It holds weights, covariate effects and one rounded mean of connectivity. It holds no ID, no row of
-anyone's, and no mean of the people with one phenotype: two such means could differ by one person.
+It holds weights, covariate effects, one rounded mean of connectivity and the scans' digests. It
+holds no ID, no row of anyone's, and no mean of the people with one phenotype: two such means could
+differ by one person.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import numpy as np
-import safetensors.numpy
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from mmm_lib.analysis.covariates import CovariateFit, Levels
+from mmm_lib.data.atlas import Atlas
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.digests import scan_digests
+from mmm_lib.data.parcel_order import located_atlas
+from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.models.gram import mean_row
 from mmm_lib.models.linear_model import LinearModel
+from mmm_lib.models.methods import get_method
 from mmm_lib.models.sources.model import SourceModel
-from mmm_lib.storage import PathLike, atomic_folder, checksum
+from mmm_lib.storage import PathLike
+from mmm_lib.storage.saved import SavedFormat
 
-FORMAT_VERSION = 2
-MANIFEST = "model.json"
-WEIGHTS = "model.safetensors"
+FORMAT = SavedFormat("model", 3, "a study model", "Give the model/ folder of `mmm analyze`.")
 SOURCES = "sources"
 
 
@@ -28,8 +34,19 @@ SOURCES = "sources"
 class PhenotypeModel:
     """Predicts ``covariates + connectivity``, in the phenotype's units.
 
-    `classes` maps the labels of a two-valued phenotype to its two numbers, the lower first.
-    `baseline_sd` is how much the covariates' part varied in the study.
+    Attributes
+    ----------
+    levels : dict
+        Each covariate's categories, or None for a number.
+    covariates : CovariateFit
+    connectivity : LinearModel
+    mean, baseline_sd : float
+        The phenotype's mean in the study, and how much the covariates' part of it varied.
+    n_people : int
+    classes : dict or None
+        From the labels of a two-valued phenotype to its two numbers. The positive class is last.
+    calibration : (slope, intercept) or None
+        Of the logistic curve from a prediction to the probability of the positive class.
     """
 
     levels: Levels
@@ -39,11 +56,29 @@ class PhenotypeModel:
     baseline_sd: float
     n_people: int
     classes: dict[str, float] | None
+    calibration: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StudyModel:
-    """What `analyze` fitted on everyone, for `predict`."""
+    """What `analyze` fitted on everyone, for `predict`.
+
+    Attributes
+    ----------
+    phenotypes : dict of PhenotypeModel
+    sources : SourceModel or None
+        With their mapping from the study's atlas, if they needed one.
+    site : str or None
+        The column of sites.
+    n_parcels, parcels, atlas, mean_fc, measure
+        What new scans are checked against. Those that are not known are None.
+    simulated : bool
+        Whether the study's own data were.
+    digests : ndarray or None
+        Of the training scans. Models of formats 1 and 2 have none.
+    missing : tuple of str
+        The codes for missing that the study declared.
+    """
 
     phenotypes: dict[str, PhenotypeModel]
     sources: SourceModel | None
@@ -51,92 +86,90 @@ class StudyModel:
     n_parcels: int
     parcels: tuple[str, ...] | None
     mean_fc: np.ndarray
-    simulated: bool  # whether the study's own data were
+    simulated: bool
+    digests: np.ndarray | None = None
+    missing: tuple[str, ...] = ()
+    atlas: Atlas | None = None
+    measure: str | None = None
 
     def __repr__(self) -> str:
         return f"StudyModel({', '.join(self.phenotypes)}: {self.n_parcels} parcels)"
 
+    @staticmethod
+    def of(
+        phenotypes: dict[str, PhenotypeModel],
+        *,
+        cohort: Cohort,
+        edges: np.ndarray,
+        trained: np.ndarray,
+        sources: SourceModel | None,
+        site: str | None,
+        parcels: Sequence[str] | None,
+        reading: dict[str, Any],
+    ) -> "StudyModel":
+        """The model of a cohort, whose aligned `edges` trained it in the rows `trained`."""
+        invented_names = sources is not None and sources.simulated and not cohort.simulated
+        if invented_names and cohort.parcels is None:
+            parcels = None
+        return StudyModel(
+            phenotypes,
+            sources,
+            site,
+            cohort.n_parcels,
+            None if parcels is None else tuple(parcels),
+            _coarse_mean(edges),
+            cohort.simulated,
+            scan_digests(edges, trained),
+            tuple(map(str, ReadOptions(**reading).missing)),
+            located_atlas(cohort) if sources is None else sources.scan_atlas,
+            cohort.measure,
+        )
+
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a folder that `predict` needs nothing else for."""
-        arrays, entries = {"mean_fc": self.mean_fc}, []
-        for place, (name, model) in enumerate(self.phenotypes.items()):
-            linear = model.connectivity
+        arrays: dict[str, np.ndarray | None] = {"mean_fc": self.mean_fc, "digests": self.digests}
+        for place, model in enumerate(self.phenotypes.values()):
             arrays[f"{place}.covariate_effects"] = model.covariates.effects[:, 0]
-            arrays[f"{place}.feature_weights"] = linear.feature_weights
-            arrays[f"{place}.edge_weights"] = linear.edge_weights
-            if linear.log_fc_weights is not None:
-                arrays[f"{place}.log_fc_weights"] = linear.log_fc_weights
-            entries.append(
-                {
-                    "name": name,
-                    "method": linear.method,
-                    "n_people": model.n_people,
-                    "mean": model.mean,
-                    "baseline_sd": model.baseline_sd,
-                    "classes": model.classes,
-                    "covariates": model.levels,
-                    "knots": model.covariates.knots,
-                    "covariate_intercept": model.covariates.intercept.item(),
-                    "intercept": linear.intercept,
-                    "interval_scale": linear.interval_scale,
-                    "interval_dof": linear.interval_dof,
-                }
-            )
-        with atomic_folder(folder, overwrite=overwrite, marker=MANIFEST) as partial:
-            contiguous = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
-            (partial / WEIGHTS).write_bytes(safetensors.numpy.save(contiguous))
+            for name in ("feature_weights", "edge_weights", "log_fc_weights"):
+                arrays[f"{place}.{name}"] = getattr(model.connectivity, name)
+        manifest = _Manifest(
+            simulated=self.simulated,
+            site=self.site,
+            phenotypes=[_Entry.of(name, model) for name, model in self.phenotypes.items()],
+            missing=self.missing,
+            measure=self.measure,
+            n_parcels=self.n_parcels,
+            parcels=self.parcels,
+            atlas=None if self.atlas is None else self.atlas.to_json(),
+        )
+
+        def add_sources(partial: Path) -> None:
             if self.sources is not None:
                 self.sources.save(partial / SOURCES)
-            manifest = _Manifest(
-                format="mmm-model",
-                format_version=FORMAT_VERSION,
-                sha256=_checksums(partial, self.sources is not None),
-                simulated=self.simulated,
-                site=self.site,
-                phenotypes=[_Entry.model_validate(entry) for entry in entries],
-                n_parcels=self.n_parcels,
-                parcels=self.parcels,
-            )
-            (partial / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+
+        present = {name: values for name, values in arrays.items() if values is not None}
+        FORMAT.save(folder, manifest, present, overwrite=overwrite, add=add_sources)
 
     @staticmethod
     def load(folder: PathLike) -> "StudyModel":
         """Read a model's folder, or the results folder around it. No code in it is ever run."""
         path = Path(folder).expanduser()
-        path = path / "model" if (path / "model" / MANIFEST).is_file() else path
-        if not (path / MANIFEST).is_file():
-            raise ValueError(
-                f"Expected {MANIFEST} in {path}; it is not there. Give the model/ folder that "
-                "`mmm analyze` wrote."
-            )
-        damaged = f"The model in {path} is damaged or incomplete. Copy the whole folder again."
-        try:
-            text = (path / MANIFEST).read_bytes()
-            version = _Header.model_validate_json(text).format_version
-            if not 1 <= version <= FORMAT_VERSION:
-                raise ValueError(
-                    f"Expected a model of format 1 to {FORMAT_VERSION}; {path} has format "
-                    f"{version}. Upgrade mmm_lib."
-                )
-            manifest = _Manifest.model_validate_json(text)
-            has_sources = len(manifest.sha256) > 1
-            if _checksums(path, has_sources) != manifest.sha256:
-                raise ValueError(damaged)
-            arrays = safetensors.numpy.load_file(path / WEIGHTS)
-            return StudyModel(
-                {e.name: e.model(arrays, place) for place, e in enumerate(manifest.phenotypes)},
-                SourceModel.load(path / SOURCES) if has_sources else None,
-                manifest.site,
-                manifest.n_parcels,
-                manifest.parcels,
-                arrays["mean_fc"],
-                manifest.simulated,
-            )
-        except (ValidationError, KeyError, FileNotFoundError) as error:
-            raise ValueError(damaged) from error
+        path = path / "model" if (path / "model" / FORMAT.manifest).is_file() else path
+        with FORMAT.open(path, _Manifest) as (manifest, arrays):
+            fields: dict[str, Any] = dict(manifest) | {
+                "phenotypes": {
+                    entry.name: entry.model(arrays, place)
+                    for place, entry in enumerate(manifest.phenotypes)
+                },
+                "mean_fc": arrays["mean_fc"],
+                "digests": arrays.get("digests"),
+                "atlas": None if manifest.atlas is None else Atlas.from_json(manifest.atlas),
+            }
+        sources = SourceModel.load(path / SOURCES) if (path / SOURCES).is_dir() else None
+        return StudyModel(**fields, sources=sources)
 
 
-def coarse_mean(edges: np.ndarray) -> np.ndarray:
+def _coarse_mean(edges: np.ndarray) -> np.ndarray:
     """Mean normalised FC, to check the parcel order of new data against.
 
     It is rounded, so that the means of two runs that differ by one person do not give their scan.
@@ -146,16 +179,6 @@ def coarse_mean(edges: np.ndarray) -> np.ndarray:
     return (np.round(mean / step) * step if step > 0 else mean).astype(np.float32)
 
 
-def _checksums(folder: Path, has_sources: bool) -> dict[str, str]:
-    names = [WEIGHTS, *[f"{SOURCES}/sources.safetensors"] * has_sources]
-    return {name: checksum(folder / name) for name in names}
-
-
-class _Header(BaseModel):
-    format: Literal["mmm-model"]
-    format_version: int
-
-
 class _Entry(BaseModel, extra="forbid"):
     name: str
     method: str
@@ -163,12 +186,32 @@ class _Entry(BaseModel, extra="forbid"):
     mean: float
     baseline_sd: float
     classes: dict[str, float] | None
+    calibration: tuple[float, float] | None = None
     covariates: dict[str, tuple[str, ...] | None]
     knots: dict[str, tuple[float, ...]] = {}
     covariate_intercept: float
     intercept: float
-    interval_scale: float
-    interval_dof: float
+    interval_scale: float | None
+    interval_dof: float | None
+
+    @staticmethod
+    def of(name: str, model: PhenotypeModel) -> "_Entry":
+        linear = model.connectivity
+        return _Entry(
+            name=name,
+            method=linear.method,
+            n_people=model.n_people,
+            mean=model.mean,
+            baseline_sd=model.baseline_sd,
+            classes=model.classes,
+            calibration=model.calibration,
+            covariates=dict(model.levels),
+            knots=dict(model.covariates.knots),
+            covariate_intercept=model.covariates.intercept.item(),
+            intercept=linear.intercept,
+            interval_scale=linear.interval_scale,
+            interval_dof=linear.interval_dof,
+        )
 
     def model(self, arrays: dict[str, np.ndarray], place: int) -> PhenotypeModel:
         effects = arrays[f"{place}.covariate_effects"][:, None]
@@ -180,17 +223,26 @@ class _Entry(BaseModel, extra="forbid"):
             self.interval_scale,
             self.interval_dof,
             arrays.get(f"{place}.log_fc_weights"),
+            get_method(self.method).source_view,
         )
-        fit = CovariateFit(effects, np.array([self.covariate_intercept]), self.knots)
         return PhenotypeModel(
-            self.covariates, fit, linear, self.mean, self.baseline_sd, self.n_people, self.classes
+            self.covariates,
+            CovariateFit(effects, np.array([self.covariate_intercept]), self.knots),
+            linear,
+            self.mean,
+            self.baseline_sd,
+            self.n_people,
+            self.classes,
+            self.calibration,
         )
 
 
-class _Manifest(_Header, extra="forbid"):
-    sha256: dict[str, str]
+class _Manifest(BaseModel, extra="forbid"):
     simulated: bool
     site: str | None
     phenotypes: list[_Entry]
+    missing: tuple[str, ...] = ()
+    measure: str | None = None
     n_parcels: int
     parcels: tuple[str, ...] | None
+    atlas: dict[str, Any] | None = None

@@ -20,7 +20,7 @@ from mmm_lib.analysis.phenotype import Procedure
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.results import MARKER, Analysis
 from mmm_lib.analysis.roles import with_defaults
-from mmm_lib.analysis.study_model import StudyModel, coarse_mean
+from mmm_lib.analysis.study_model import StudyModel
 from mmm_lib.analysis.targets import read_targets
 from mmm_lib.analysis.workers import shared_cores
 from mmm_lib.data.cohort import Cohort
@@ -222,15 +222,15 @@ def compute(
         parts = {name: getattr(result, table) for name, result in results.items()}
         return pd.concat(parts, names=["phenotype"]).reset_index(0).reset_index(drop=True)
 
-    invented_names = sources is not None and sources.simulated and not cohort.simulated
-    model = StudyModel(
+    model = StudyModel.of(
         {name: result.model for name, result in results.items()},
-        sources,
-        plan.site,
-        cohort.n_parcels,
-        None if parcels is None or (invented_names and cohort.parcels is None) else tuple(parcels),
-        coarse_mean(edges),
-        cohort.simulated,
+        cohort=cohort,
+        edges=edges,
+        trained=np.concatenate([design.rows for design in designs.values()]),
+        sources=sources,
+        site=plan.site,
+        parcels=parcels,
+        reading=reading,
     )
     summary = _with_p(joined("summary"), results)
     return Computed(

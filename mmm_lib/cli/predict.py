@@ -2,6 +2,7 @@
 
 import argparse
 
+from mmm_lib.analysis.plan import Plan
 from mmm_lib.cli._reading import add_reading_options, reading_options
 
 
@@ -22,8 +23,16 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser.add_argument(
         "--coverage", type=float, default=0.9, metavar="SHARE", help="of the intervals (0.9)"
     )
-    parser.add_argument("--where", metavar="COLUMN=A,B", action="append", help="keep these rows")
-    parser.add_argument("--groups", metavar="COLUMN", help="families, for the test of the scores")
+    found = "(one that is plainly so; or none)"
+    parser.add_argument("--site", metavar="COLUMN", help=f"sites, to score within {found}")
+    parser.add_argument("--groups", metavar="COLUMN", help=f"families, for the test {found}")
+    parser.add_argument(
+        "--ignore",
+        metavar="COLUMN",
+        action="extend",
+        nargs="+",
+        help=Plan.model_fields["ignore"].description,
+    )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of random choices (0)")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
     add_reading_options(parser)
@@ -39,10 +48,12 @@ def _predict(arguments: argparse.Namespace) -> None:
         arguments.phenotypes,
         arguments.out,
         coverage=arguments.coverage,
+        site=arguments.site,
         groups=arguments.groups,
+        ignore=arguments.ignore,
         random_state=arguments.seed,
         overwrite=arguments.overwrite,
-        **{"where": arguments.where or ()} | reading_options(arguments),
+        **reading_options(arguments),
     )
     print(result)
     beside = "" if result.scores.empty else ", and its scores beside it"

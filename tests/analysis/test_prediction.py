@@ -8,9 +8,12 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 from scipy import stats
+from scipy.interpolate import CubicSpline
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import roc_auc_score
 
 import mmm_lib as mmm
+from mmm_lib.analysis.covariates import Covariates
 from mmm_lib.cli import main
 from mmm_lib.data.parcel_order import reorder_parcels
 
@@ -28,10 +31,16 @@ def changed(cohort, **columns):
 
 def test_the_saved_model_is_covariates_plus_the_estimator(saved, make_study, small_sources):
     study, new = make_study(90), make_study(30, seed=1)
-    x, x_new = (
-        pd.get_dummies(cohort.phenotypes[["age", "sex", "site"]], drop_first=True)
-        for cohort in (study, new)
-    )
+
+    def columns(cohort, knots):
+        curves = CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")
+        ages = cohort.column("age").clip(knots[0], knots[-1])
+        return np.c_[
+            curves(ages), pd.get_dummies(cohort.phenotypes[["sex", "site"]], drop_first=True)
+        ]
+
+    knots = mmm.StudyModel.load(saved).phenotypes["score"].covariates.knots["age"]
+    x, x_new = columns(study, knots), columns(new, knots)
     y = study.phenotypes["score"]
     covariates = LinearRegression().fit(x, y)
     model = mmm.MetaMatching(small_sources).fit(study.fc, y - covariates.predict(x))
@@ -41,6 +50,8 @@ def test_the_saved_model_is_covariates_plus_the_estimator(saved, make_study, sma
     np.testing.assert_allclose(found["predicted"], expected, rtol=1e-6)
 
     sides = np.c_[new.phenotypes["score"], model.predict(new)]
+    here = Covariates.of(new.phenotypes[["age", "sex", "site"]]).fit(sides, np.arange(30))
+    x_new = columns(new, here.knots["age"])
     left = sides - LinearRegression().fit(x_new, sides).predict(x_new)
     assert result.scores["r"][0] == pytest.approx(stats.pearsonr(*left.T).statistic)
 
@@ -80,7 +91,32 @@ def test_new_sites_missing_covariates_and_other_units(saved, make_study):
     assert "average site" in str(result) and "sub-1x000" in str(result)
     siteless = changed(new, sex=[None] + ["F"] * 19).select(columns=["age", "sex"])
     np.testing.assert_allclose(mmm.predict(saved, siteless).table.predicted, result.table.predicted)
-    assert "extrapolated" in str(mmm.predict(saved, changed(new, age=12 * new.column("age"))))
+    months = mmm.predict(saved, changed(new, age=12 * new.column("age"), sex="F", site="A"))
+    assert "Check the units" in " ".join(months.notes)
+    assert (months.table.groupby("phenotype")["baseline"].std() < 1e-9).all()
+
+
+def test_scanners_and_scan_lengths_that_were_used_unasked_never_block_a_prediction(make_study):
+    study = changed(make_study(), n_frames=np.arange(100.0, 220, 2), scanner=["x", "y"] * 30)
+    model = mmm.analyze(study, target="score", repeats=1, permutations=0).model
+    assert set(model.phenotypes["score"].levels) == {"n_frames", "scanner", "site"}
+    new = make_study(12, seed=1).select(columns=[])
+    assert mmm.predict(model, new).table["predicted"].notna().all()
+    lengths = np.linspace(100, 200, 12)
+    named, counted = changed(new, n_frames=lengths, scanner="z"), replace(new, frames=lengths)
+    baselines = [mmm.predict(model, cohort).table["baseline"] for cohort in (named, counted)]
+    np.testing.assert_allclose(*baselines)
+    assert baselines[0].std() > 0
+
+
+def test_class_scores_compare_people_of_one_site(saved, make_study):
+    new = make_study(90, seed=3)
+    result = mmm.predict(saved, new)
+    rows = result.table.query("phenotype == 'diagnosis'").assign(site=new.column("site").to_numpy())
+    sites = [part for _, part in rows.groupby("site")]
+    aucs = [roc_auc_score(part["observed"], part["predicted"]) for part in sites]
+    shares = [len(part) * part["observed"].var(ddof=0) for part in sites]
+    assert result.scores["auc"][2] == pytest.approx(np.average(aucs, weights=shares))
 
 
 def test_unsuitable_people_are_refused(saved, make_study):
@@ -106,7 +142,7 @@ def test_the_command_loses_no_file(saved, tmp_path, make_study, write_study, cap
     assert main([*command, str(tmp_path / "new.tsv")]) == 2
     assert main([*command, str(tmp_path / "new.tsv"), "--overwrite"]) == 0
     assert main([*command, files[-1], "--overwrite"]) == 2
-    assert "did not write it" in capsys.readouterr().err
+    assert "not known as this command's own" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -118,11 +154,18 @@ def test_a_model_holds_nobody(method, weights, read, tmp_path, make_study):
     table = cohort.phenotypes
     table["hand"] = ["both"] + ["left"] * 9 + ["right"] * 10
     table["fewer"] = table["score"].mask(np.arange(20) == 3)
-    options = {"method": method, "covariates": "hand", "repeats": 1, "permutations": 0}
+    options = {
+        "method": method,
+        "covariates": "hand",
+        "site": "none",
+        "repeats": 1,
+        "permutations": 0,
+    }
     model = mmm.analyze(cohort, target=["score", "fewer"], **options).model
     model.save(tmp_path / "model")
     assert "sub-" not in (tmp_path / "model/model.json").read_text()
     arrays = safetensors.numpy.load_file(tmp_path / "model/model.safetensors")
+    assert arrays.pop("digests").shape == (20, 256)
     assert {values.shape for values in arrays.values()} == {(0,), (3,), (190,)}
 
     fit = model.phenotypes["score"].covariates
@@ -145,12 +188,12 @@ def test_a_damaged_or_newer_model_is_refused(saved, tmp_path):
         (copy / name).write_bytes((copy / name).read_bytes()[:-9])
         with pytest.raises(ValueError, match="damaged"):
             mmm.StudyModel.load(copy)
-    (copy / "model.json").write_text(json.dumps({"format": "mmm-model", "format_version": 3}))
+    (copy / "model.json").write_text(json.dumps({"format": "mmm-model", "format_version": 4}))
     with pytest.raises(ValueError, match="Upgrade"):
         mmm.StudyModel.load(copy)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_model_of_each_format_still_predicts_the_same(version, tmp_path):
     folder = Path(__file__).with_name(f"model_format_{version}")
     expected = pd.read_csv(folder / "expected.tsv", sep="\t")
@@ -158,7 +201,10 @@ def test_a_model_of_each_format_still_predicts_the_same(version, tmp_path):
     table = pd.DataFrame({"age": [30.0, 40.0, 50.0], "sex": ["F", "M", "F"]})
     mmm.StudyModel.load(folder).save(tmp_path / "saved again")
     for model in (folder, tmp_path / "saved again"):
-        found = mmm.predict(model, mmm.Cohort("new", fc, table)).table
+        result = mmm.predict(model, mmm.Cohort("new", fc, table))
+        assert ("trained the model was skipped" in " ".join(result.notes)) == (version < 3)
+        found = result.table
+        assert found["in_training"].tolist() == [version == 3, False, False]
         for column in ("predicted", "lower", "upper"):
             np.testing.assert_allclose(found[column], expected[column], rtol=1e-5)
 

@@ -1,0 +1,156 @@
+"""A second cohort as a saved model needs it, and who in it is not new."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mmm_lib.analysis.inputs import categories, column, covariate_table, has_column
+from mmm_lib.analysis.roles import frame_columns, names_frames, names_site
+from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
+from mmm_lib.data.account import some
+from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.digests import recognised, refuse_overlap
+from mmm_lib.data.missing_codes import without_codes
+from mmm_lib.data.parcel_order import align_to
+from mmm_lib.data.reading.assembly import read_cohort
+from mmm_lib.storage import PathLike
+
+
+@dataclass
+class Notes:
+    """Sentences for the terminal, which may name people, and the same for a page, which may not."""
+
+    named: list[str] = field(default_factory=list)
+    nameless: list[str] = field(default_factory=list)
+
+    def add(self, sentence: str, ids: pd.Index | None = None) -> None:
+        if sentence not in self.nameless:
+            self.nameless.append(sentence)
+            self.named.append(sentence if ids is None else f"{sentence} They are {some(ids)}.")
+
+
+def with_missing_codes(cohort: Cohort, model: StudyModel, notes: Notes) -> Cohort:
+    """The codes that the first study declared are missing here too."""
+    table = without_codes(cohort.phenotypes, model.missing)
+    count = int(table.isna().sum().sum() - cohort.phenotypes.isna().sum().sum())
+    if not count:
+        return cohort
+    notes.add(f"Read {count} cells as missing, by the model's codes: {', '.join(model.missing)}.")
+    return replace(cohort, phenotypes=table, groups=cohort.people)
+
+
+def aligned(cohort: Cohort, model: StudyModel) -> np.ndarray:
+    """The scans in the model's order of parcels."""
+    located = {"scan_atlas": model.atlas, "mapping": None}
+    expected = vars(model) | located | {"measure": model.measure or cohort.measure}
+    try:
+        return align_to(cohort, SimpleNamespace(**expected)).edges
+    except ValueError as error:
+        raise ValueError(f"The scans do not suit this model. {error}") from None
+
+
+def in_training(cohort: Cohort, edges: np.ndarray, model: StudyModel) -> np.ndarray:
+    """True for every scan of a person who has one that trained the model or its sources."""
+    seen = np.full(len(cohort), False)
+    if model.digests is not None:
+        seen |= recognised(edges, model.digests)
+    found = model.sources and model.sources.recognised(edges, cohort.phenotypes)
+    if found is not None:
+        seen |= found
+    return np.isin(cohort.people, cohort.people[seen])
+
+
+def trained_on_another_visit(
+    cohort: Cohort,
+    model: StudyModel,
+    fc: PathLike | Cohort,
+    phenotypes: PathLike | None,
+    reading: dict[str, Any],
+) -> np.ndarray:
+    """As `in_training`, but looking at the scans that `where` left out, such as a first session."""
+    with suppress(ValueError):  # they may have been left out because they cannot be read
+        if not isinstance(fc, Cohort):
+            fc = read_cohort(fc, phenotypes, keep_unmatched=True, **reading)
+        ids = fc.phenotypes.index[in_training(fc, aligned(fc, model), model)]
+        return np.asarray(cohort.phenotypes.index.isin(ids))
+    return np.full(len(cohort), False)
+
+
+def skipped_checks(model: StudyModel) -> list[str]:
+    """A sentence each for the model and its sources, if they cannot tell who trained them."""
+    notes = []
+    if model.digests is None:
+        notes += refuse_overlap(None, None, among="the scans that trained the model")
+    if model.sources is not None and all(c.digests is None for c in model.sources.cohorts):
+        notes += refuse_overlap(None, None)
+    return notes
+
+
+def model_covariates(cohort: Cohort, model: StudyModel, notes: Notes) -> pd.DataFrame:
+    """The model's covariates. Sites and scan lengths, which it may have used unasked, may lack."""
+    fits = list(model.phenotypes.values())
+    table, needed = pd.DataFrame(index=range(len(cohort))), []
+    for name, levels in fits[0].levels.items():
+        known = {level for fitted in fits for level in fitted.levels[name] or ()}
+        knots = [knot for fitted in fits for knot in fitted.covariates.knots.get(name, ())]
+        if levels is not None and (name == model.site or names_site(name)):
+            table[name] = _sites(cohort, name, known, notes)
+        elif levels is None and names_frames(name) and (knots or model.digests is not None):
+            table[name] = _frames(cohort, name, float(np.median(knots or 0)), notes)
+        elif not has_column(cohort, name):
+            needed.append(name)
+        else:
+            table[name] = covariate_table(cohort, {name: levels is None})[name]
+            if levels is not None and (new := sorted(set(table[name].dropna()) - known)):
+                raise ValueError(
+                    f"Expected {name!r} to be one of {some(sorted(known), 10)}; got {some(new)}. "
+                    "Code it as in the first study."
+                )
+    if needed:
+        raise ValueError(
+            f"The model needs the covariates {some(map(repr, needed), 20)}; they were not given. "
+            "Give --phenotypes a table with these columns, in the units of the first study."
+        )
+    lacking = cohort.phenotypes.index[table.isna().any(axis=1).to_numpy()]
+    if len(lacking):
+        notes.add(f"No prediction for {len(lacking)} scans that lack a covariate.", lacking)
+    return table
+
+
+def _sites(cohort: Cohort, name: str, known: set[str], notes: Notes) -> np.ndarray:
+    sites = np.full(len(cohort), "", object)
+    if has_column(cohort, name):
+        sites = categories(cohort.column(name)).fillna("").to_numpy()
+    if set(sites) - known:
+        notes.add("People from new or unnamed sites were given the average site's effect.")
+    return sites
+
+
+def _frames(cohort: Cohort, name: str, usual: float, notes: Notes) -> np.ndarray:
+    given = [name] if has_column(cohort, name) else frame_columns(cohort)
+    frames = np.full(len(cohort), np.nan)
+    if given:
+        frames = covariate_table(cohort, {given[0]: True})[given[0]].to_numpy()
+    if unknown := np.isnan(frames).sum():
+        notes.add(f"{unknown} scans of unknown length were given the first study's usual length.")
+    return np.where(np.isnan(frames), usual, frames)
+
+
+def observed_values(cohort: Cohort, name: str, fitted: PhenotypeModel) -> np.ndarray:
+    """A phenotype as the model codes it, or NaN where the table does not give it."""
+    if not has_column(cohort, name):
+        return np.full(len(cohort), np.nan)
+    if not fitted.classes:
+        return covariate_table(cohort, {name: True})[name].to_numpy()
+    cells = categories(column(cohort, name))
+    numbers = {label.casefold(): number for label, number in fitted.classes.items()}
+    if new := set(cells.dropna()) - numbers.keys():
+        raise ValueError(
+            f"Expected {name!r} to be {' or '.join(fitted.classes)}; got {some(sorted(new))}. "
+            "Code it as in the first study, or declare codes for missing with --missing."
+        )
+    return cells.map(numbers).to_numpy(dtype=float, na_value=np.nan)
