@@ -55,8 +55,8 @@ def time_training(n_people: int) -> None:
         f"{n_people:,} people, 419 parcels, {cohort.phenotypes.shape[1]} phenotypes: the paper's "
         f"ridges {ridges:.1f} s, pooled models {pooled:.1f} s, digests {digests:.1f} s.\n"
         f"The paper has {PAPER_PEOPLE:,} source people. In proportion, pooled models would take "
-        f"{pooled * PAPER_PEOPLE / n_people / 60:.0f} min; that is a floor, as their Gram matrix "
-        "grows with the square of the people."
+        f"{pooled * PAPER_PEOPLE / n_people / 60:.0f} min. That is not measured, and leaves out "
+        "that their Gram matrix grows with the square of the people."
     )
 
 

@@ -8,9 +8,11 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 
 import mmm_lib as mmm
+from mmm_lib.models.sources.description import for_reading
 from mmm_lib.models.sources.training import _CohortTrainer
 
 FORMAT_1 = Path(__file__).parent / "sources_format_1"
+FORMAT_2 = Path(__file__).parent / "sources_format_2"
 
 
 def test_each_method_adds_features(small_sources, small_target):
@@ -75,7 +77,34 @@ def test_save_and_load(small_sources, small_target, tmp_path):
 def test_format_1_still_opens():
     expected = pd.read_csv(FORMAT_1 / "expected.tsv", sep="\t")
     fc = np.sin(np.arange(2 * 91).reshape(2, 91))
-    pd.testing.assert_frame_equal(mmm.SourceModel.load(FORMAT_1).transform(fc), expected, atol=1e-5)
+    sources = mmm.SourceModel.load(FORMAT_1)
+    pd.testing.assert_frame_equal(sources.transform(fc), expected, atol=1e-5)
+    assert "skipped" in sources.refuse_overlap(fc)[0]
+    assert for_reading(sources.describe())["Ages"].eq("-").all()
+
+
+def test_format_2_still_opens():
+    sources, fc = mmm.SourceModel.load(FORMAT_2), np.sin(np.arange(2 * 120).reshape(2, 120))
+    found = pd.concat([sources.transform(fc), sources.transform(fc, "bayesian")], axis=1)
+    expected = pd.read_csv(FORMAT_2 / "expected.tsv", sep="\t")
+    pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+    assert sources.refuse_overlap(fc) == []
+
+
+def test_describe_counts_the_people_who_have_each_phenotype(source_tiers):
+    cohort = source_tiers[1][0]
+    age = np.arange(len(cohort)) / 10
+    table = pd.DataFrame({"Age": age, "late": np.where(age >= 20, np.sin(age), np.nan)})
+    table["Site"] = np.arange(len(cohort)) % 6
+    sources = mmm.train_sources([[mmm.Cohort("own", cohort.fc, table)]], network=None, site="site")
+    described = sources.describe()[["source", "n_people", "age_min", "age_max", "held_out"]]
+    assert described.to_numpy().tolist() == [
+        ["own/Age", 300, 0, 29.9, "sites"],
+        ["own/late", 100, 20, 29.9, "sites"],
+    ]
+    assert sources.cohorts[0].n_sites == 6
+    with pytest.raises(ValueError, match="no column 'centre'"):
+        mmm.train_sources([[cohort]], network=None, site="centre")
 
 
 @pytest.mark.parametrize(
