@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import delayed
 from threadpoolctl import threadpool_limits
 
 from mmm_lib.data.cohort import Cohort
@@ -18,7 +18,7 @@ from mmm_lib.models.method import Fit, Method
 from mmm_lib.models.methods import check_match, choose_methods, paper_methods
 from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import seed_of
-from mmm_lib.progress import progress
+from mmm_lib.workers import run_tasks
 
 PAPER_KS = (10, 20, 50, 100, 200)
 DRAWS_A_TASK = 25
@@ -50,8 +50,7 @@ class Protocol:
         if not isinstance(target, Cohort):
             raise ValueError(f"Expected the target to be a Cohort; got {type(target).__name__}.")
         chosen = choose_methods(paper_methods(sources) if methods is None else methods, sources)
-        self.name = target.name
-        self.methods: list[Any] = [method.on(device) for method in chosen]
+        self.name, self.methods = target.name, [method.on(device) for method in chosen]
         # One scan a person, so that nobody is both trained and tested on.
         first = np.sort(np.unique(target.people, return_index=True)[1])
         target = target if len(first) == len(target) else target.select(first)
@@ -61,7 +60,7 @@ class Protocol:
         if sources is not None and any(method.reads_sources for method in chosen):
             self.notes = sources.refuse_overlap(self.edges, target.phenotypes)
         self.features = Features(self.edges, sources)
-        self.scores = self.phenotypes = target.scores(phenotypes)
+        self.phenotypes = target.scores(phenotypes)
         if self.phenotypes.empty:
             raise ValueError(f"{target.name}: expected a numeric phenotype; the table has none.")
         self.like = self._matches(like) if like else []
@@ -73,12 +72,6 @@ class Protocol:
         columns = self.phenotypes.columns
         declared = {find_column(columns, name): source for name, source in like.items()}
         return [declared.get(column) for column in columns]
-
-    @property
-    def views(self) -> Any:
-        from mmm_lib.models.methods import Views
-
-        return Views.of(self.edges, self.features.sources, [m.name for m in self.methods])
 
     def _for_workers(self, methods: Sequence[Method]) -> Features:
         needed = [method.views(self.features.sources) for method in methods]
@@ -111,9 +104,8 @@ class Protocol:
             delayed(run_draws)(draws[start : start + DRAWS_A_TASK])
             for start in range(0, len(draws), DRAWS_A_TASK)
         ]
-        parts = Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(tasks)
         label = f"{self.name}, K = {k}" + (", bootstrap" if bootstrap else "")
-        table = pd.concat(progress(parts, label, len(tasks)))
+        table = pd.concat(run_tasks(tasks, label, n_jobs))
         table = table.sort_values(["method", "repeat", "phenotype"], ignore_index=True)
         table["method"] = np.take([method.name for method in chosen], table["method"])
         table["phenotype"] = self.phenotypes.columns[table["phenotype"]].astype(str)

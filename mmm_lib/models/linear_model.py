@@ -70,15 +70,3 @@ class LinearModel:
                 f"The method {self.method!r} gives no intervals. Fit with method='bayesian'."
             )
         return float(half_width(self.interval_scale, self.interval_dof, coverage))
-
-
-def predict_each(models: list[LinearModel], edges: np.ndarray, sources: object) -> list[np.ndarray]:
-    from dataclasses import replace
-
-    from mmm_lib.models.methods import get_method
-
-    features = Features(edges, sources)  # type: ignore[arg-type]
-    return [
-        replace(model, source_view=get_method(model.method).source_view).predict(features)
-        for model in models
-    ]

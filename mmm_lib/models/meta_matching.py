@@ -60,6 +60,8 @@ class MetaMatching(RegressorMixin, BaseEstimator):
         The chosen lambda, for `krr` and the paper's stackers.
     probabilities_ : ndarray of shape (n_mixtures, n_strengths)
         For `bayesian`, the posterior of each mixture of kernels and each signal strength.
+    match_probability_ : float
+        For `bayesian` with `like`, the probability after the fit that the match holds.
 
     Examples
     --------

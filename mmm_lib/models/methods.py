@@ -1,23 +1,13 @@
 """The one table that turns a name into a method."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from mmm_lib.data.connectivity import correlation_kernel, read_normalized, row_blocks
-from mmm_lib.models.bayesian import Posterior, Prior, solve_bayesian
 from mmm_lib.models.bayesian_method import Bayesian
-from mmm_lib.models.gram import CentredRows
-from mmm_lib.models.log_fc import log_fc
-from mmm_lib.models.method import MIN_PEOPLE as MIN_PEOPLE
-from mmm_lib.models.method import Method, Sample
+from mmm_lib.models.method import Method
 from mmm_lib.models.network_methods import Basic, Finetune, Transfer
-from mmm_lib.models.network_weights import HiddenBlock
 from mmm_lib.models.ridge_methods import KernelRidge, Stacker
-from mmm_lib.models.ridge_solver import STACKER_GRID, WIDE_GRID, KernelFit, solve_kernel_ridge
-from mmm_lib.models.sources.model import STACKING_METHODS, SourceModel
+from mmm_lib.models.sources.model import SourceModel
 
 METHODS: dict[str, Method] = {
     method.name: method
@@ -127,97 +117,4 @@ def paper_methods(sources: SourceModel | None) -> list[str]:
     return [n for n in PAPER_METHODS if has_network or not isinstance(METHODS[n], Transfer)]
 
 
-BAYESIAN_METHODS = ("bayesian", "bayesian_fc")
 WITHOUT_SOURCES = ("krr", "bayesian_fc")
-MAX_PEOPLE = 10_000
-
-
-@dataclass(frozen=True, eq=False)
-class Views:
-    """What the methods see of some people: an (n_people, n_people) kernel, or activations.
-
-    `bayesian` sees the kernel of log-FC, the (n_people, n_features) source predictions and a prior.
-    `bayesian_fc` sees that kernel alone, which shows what the sources add.
-    """
-
-    kernels: dict[str, np.ndarray]
-    features: np.ndarray
-    prior: Prior
-    activations: np.ndarray | None = None
-    tuned_block: HiddenBlock | None = None
-
-    @staticmethod
-    def of(edges: np.ndarray, sources: SourceModel | None, methods: Sequence[str]) -> "Views":
-        """From FC of shape (n_people, n_edges) that `SourceModel.align` has returned."""
-        choose_methods(methods, sources)
-        if len(edges) > MAX_PEOPLE:
-            raise ValueError(
-                f"Expected at most {MAX_PEOPLE:,} target people; got {len(edges):,}. "
-                "Take a sample, or use a cohort of this size as a source."
-            )
-        kernels = {"krr": fc_kernel(edges)} if "krr" in methods else {}
-        if on_log_fc := [method for method in methods if method in BAYESIAN_METHODS]:
-            kernels |= dict.fromkeys(on_log_fc, fc_kernel(log_fc(edges)))
-        stackers = [method for method in methods if method in STACKING_METHODS]
-        features = np.empty((len(edges), 0))
-        if sources is not None and (stackers or "bayesian" in methods):
-            features = sources.predict_aligned(edges)
-            for method in stackers:
-                kernels[method] = correlation_kernel(features[:, feature_columns(sources, method)])
-        views = Views(kernels, features, Prior.of(sources))
-        if "transfer" not in methods or sources is None or sources.network is None:
-            return views
-        blocks = (read_normalized(edges, rows) for rows in row_blocks(edges))
-        activations = np.vstack([sources.network.frozen_activations(block) for block in blocks])
-        return replace(views, activations=activations, tuned_block=sources.network.hidden[-1])
-
-    def without_sources(self) -> "Views":
-        """What `bayesian` must see to be `bayesian_fc`."""
-        return Views(
-            {"bayesian": self.kernels["bayesian_fc"]}, self.features[:, :0], Prior.of(None)
-        )
-
-
-def fc_kernel(edges: np.ndarray) -> np.ndarray:
-    """The correlation kernel of FC, read in blocks."""
-    rows = CentredRows(edges, np.zeros(edges.shape[1]), np.float64, "cpu")
-    return rows.gram(np.arange(len(edges)), panel_values=2**27)
-
-
-def feature_columns(sources: SourceModel, method: str) -> list[int]:
-    """Where a stacker's features lie among all source predictions."""
-    position = {name: index for index, name in enumerate(sources.feature_names())}
-    return [position[name] for name in sources.feature_names(method)]
-
-
-def fit_kernel_method(method: str, kernel: np.ndarray, sample: Sample) -> KernelFit:
-    """`krr` or the paper's stacker, from the sample's (K, K) kernel, in the phenotypes' units."""
-    z, mean, spread = sample.z_scores()
-    if method == "krr":
-        fit = solve_kernel_ridge(
-            kernel, z, WIDE_GRID, sample.folds(), fit_intercept=True, scoring="squared_error"
-        )
-    else:
-        fit = solve_kernel_ridge(kernel, z, STACKER_GRID, sample.folds())
-    return replace(fit, dual=fit.dual * spread, intercept=fit.intercept * spread + mean)
-
-
-def fit_bayesian(views: Views, sample: Sample) -> Posterior:
-    """The `bayesian` stacker, in the phenotypes' units. Its dual is over the sample's rows."""
-    kernel = views.kernels["bayesian"][np.ix_(sample.rows, sample.rows)]
-    features = views.features[sample.rows]
-    return solve_bayesian(features, kernel, sample.phenotypes, sample.people, views.prior)
-
-
-def fit_and_predict(
-    method: str, views: Views, samples: Sequence[Sample], device: str = "cpu"
-) -> Iterator[np.ndarray]:
-    """Fit on each sample, and yield (n_people, n_phenotypes) predictions for everyone in view."""
-    if method == "bayesian_fc":
-        method, views = "bayesian", views.without_sources()
-    for sample in samples:
-        towards = views.kernels[method][sample.rows]
-        if method == "bayesian":
-            yield fit_bayesian(views, sample).predict(views.features, towards.T)
-        else:
-            yield fit_kernel_method(method, towards[:, sample.rows], sample).predict(towards.T)
