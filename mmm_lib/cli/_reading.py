@@ -16,6 +16,7 @@ _FORMS: dict[str, dict[str, Any]] = {
     "n_parcels": {"type": int, "metavar": "N"},
     "fisher_z": {"action": argparse.BooleanOptionalAction},
     "edge_order": {"choices": ["lower", "upper"]},
+    "atlas": {"metavar": "ATLAS"},
     "atlas_table": {"metavar": "FILE"},
     "max_dead_share": {"type": float, "metavar": "SHARE"},
 }

@@ -39,6 +39,8 @@ class Account:
         The conditions that scans had to meet. The lists below describe only scans that met them.
     sessions : dict
         The number of kept scans in each session, where IDs or the table name sessions.
+    missing : list of str
+        The codes that were declared to mean missing.
     matched_by : str
         How scans were joined to the table's rows.
     scans_without_row, rows_without_scan : list of str
@@ -59,6 +61,7 @@ class Account:
     counts: list[Count] = field(default_factory=list)
     where: list[str] = field(default_factory=list)
     sessions: dict[str, int] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
     matched_by: str = ""
     scans_without_row: list[str] = field(default_factory=list)
     rows_without_scan: list[str] = field(default_factory=list)

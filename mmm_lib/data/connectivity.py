@@ -22,7 +22,8 @@ def connectivity(time_series: ArrayLike) -> np.ndarray:
     Returns
     -------
     ndarray of shape (n_parcels, n_parcels)
-        NaN in the row and column of a parcel that is constant or has a missing value.
+        Two parcels with missing values are correlated over the times that both have. NaN for a
+        constant parcel, and for two that share fewer than 10 times.
     """
     series = np.asarray(time_series, dtype=np.float64)
     if series.ndim != 2:
@@ -36,8 +37,27 @@ def connectivity(time_series: ArrayLike) -> np.ndarray:
             "Check that this is a time series, with time in rows."
         )
     with np.errstate(invalid="ignore", divide="ignore"):
-        series = np.where(np.ptp(series, axis=0) > 0, series, np.nan)
-        return np.asarray(np.corrcoef(series, rowvar=False))
+        varies = np.fmax.reduce(series) > np.fmin.reduce(series)
+        series = np.where(varies, series, np.nan)
+        if np.isfinite(series[:, varies]).all():
+            return np.asarray(np.corrcoef(series, rowvar=False))
+        return _over_shared_times(series)
+
+
+def _over_shared_times(series: np.ndarray) -> np.ndarray:
+    present = np.isfinite(series).astype(float)
+    values = np.where(present, series, 0)
+    values = np.where(present, values - values.sum(axis=0) / present.sum(axis=0), 0)
+    # Entry (i, j) sums over parcel i at the times that parcel j has.
+    counts, sums, squares = present.T @ present, values.T @ present, (values**2).T @ present
+    spread = squares - sums**2 / counts
+    spread[(counts < MIN_TIME_POINTS) | (spread <= 1e-12 * squares)] = np.nan
+    return np.clip((values.T @ values - sums * sums.T / counts) / np.sqrt(spread * spread.T), -1, 1)
+
+
+def is_edge_count(n_values: int) -> bool:
+    """Whether this is the size of the triangle of a matrix of three parcels or more."""
+    return n_values >= 3 and math.isqrt(1 + 8 * n_values) ** 2 == 1 + 8 * n_values
 
 
 def count_parcels(n_edges: int) -> int:
@@ -68,9 +88,8 @@ def vectorize(matrices: ArrayLike) -> np.ndarray:
             "Put people first: (people, parcels, parcels)."
         )
     n_parcels = square.shape[-1]
-    rows, columns = np.tril_indices(n_parcels, -1)
     flat = square.reshape(*square.shape[:-2], n_parcels**2)
-    return np.take(flat, rows * n_parcels + columns, axis=-1)
+    return np.take(flat, np.flatnonzero(np.tri(n_parcels, k=-1, dtype=bool)), axis=-1)
 
 
 def to_matrix(edges: ArrayLike, diagonal: float = 1.0) -> np.ndarray:

@@ -108,6 +108,60 @@ def last(series):
     return np.moveaxis(matrices(series), 0, 2)
 
 
+def in_cells(arrays, shape=(-1, 1)):
+    result = np.empty(len(arrays), object)
+    for place, array in enumerate(arrays):
+        result[place] = array
+    return result.reshape(shape)
+
+
+def save_cells73(path, arrays):
+    save_mat73(path)
+    with h5py.File(path, "r+") as file:
+        cells = [file.create_dataset(f"#refs#/{n}", data=a.T).ref for n, a in enumerate(arrays)]
+        item = file.create_dataset("allFC", data=[cells], dtype=h5py.ref_dtype)
+        item.attrs["MATLAB_class"] = np.bytes_("cell")
+
+
+def named_edges(series, joint="."):
+    """A table with a column for each edge of the upper triangle."""
+    pairs = zip(*np.triu_indices(N_PARCELS, 1), strict=True)
+    return pd.DataFrame(upper(series), columns=[f"{NAMES[a]}{joint}{NAMES[b]}" for a, b in pairs])
+
+
+def save_netcc(path, square):
+    def block(name, rows):
+        return f"# {name}\n" + "".join("\t".join(f"{x:12.8f}" for x in row) + "\n" for row in rows)
+
+    labels = [" \t".join(f"{label:>11}" for label in row) + "\n" for row in (NAMES, range(1, 13))]
+    top = "# 12  # Number of network ROIs\n# 2  # Number of netcc matrices\n# WITH_ROI_LABELS\n"
+    path.write_text(top + "".join(labels) + block("CC", square) + block("FZ", fisher(square, 4)))
+
+
+def save_roistats(path, scan):
+    index = pd.MultiIndex.from_product(
+        [["rest.nii.gz"], [f"{t}[?]" for t in range(len(scan))]], names=["File", "Sub-brick"]
+    )
+    pd.DataFrame(scan, index, [f"Mean_{n + 1}  " for n in range(N_PARCELS)]).to_csv(path, sep="\t")
+
+
+def save_conn_series(path, scan):
+    """Confounds lie among the regions, and other conditions' times among this one's."""
+    whole = np.vstack([np.ones((7, N_PARCELS)), scan])
+    data = [whole[:, :1] ** 2, whole[:, :5], *whole.T[..., None]]
+    names = ["Grey Matter", "White Matter", *(f"atlas.{name}" for name in NAMES)]
+    weights = in_cells([(np.arange(len(whole))[:, None] >= 7).astype(float)])
+    save_mat(path, data=in_cells(data, (1, -1)), names=names, conditionweights=weights)
+
+
+def save_edge_list(path, square, labels):
+    rows = [
+        (labels[a], labels[b], square[a, b])
+        for a, b in zip(*np.triu_indices(N_PARCELS, 1), strict=True)
+    ]
+    pd.DataFrame(rows, columns=["source", "target", "r"]).to_csv(path, index=False)
+
+
 # form: (file name, writer of everyone's time series, options)
 STACKS = {
     "npy vectors": ("fc.npy", lambda p, s: np.save(p, edges(s)), {}),
@@ -128,6 +182,17 @@ STACKS = {
     "conn": ("resultsROI_Condition001.mat", lambda p, s: save_mat(p, **conn(matrices(s))), {}),
     "conn 7.3": ("resultsROI_Condition001.mat", lambda p, s: save_mat73(p, **conn(matrices(s))), {}),
     "csv with IDs": ("fc.csv", lambda p, s: pd.DataFrame(edges(s), IDS).to_csv(p, index_label="subject"), {}),
+    "mat cells": ("fc.mat", lambda p, s: save_mat(p, allFC=in_cells(matrices(s)), subjects=IDS), {}),
+    "mat cells with IDs": ("fc.mat", lambda p, s: save_mat(p, c=np.hstack([in_cells(IDS), in_cells(matrices(s))])), {}),
+    "mat cells of series": ("fc.mat", lambda p, s: save_mat(p, ts=in_cells(s, (1, -1))), {"orientation": "time_in_rows"}),
+    "mat 7.3 cells": ("fc.mat", lambda p, s: save_cells73(p, matrices(s)), {}),
+    "unrolled": ("netmats.txt", lambda p, s: np.savetxt(p, matrices(s).reshape(len(s), -1)), {}),
+    "unrolled z": ("fc.npy", lambda p, s: np.save(p, fisher(matrices(s), np.inf).reshape(len(s), -1)), {}),
+    "named edges": ("fc.csv", lambda p, s: named_edges(s).to_csv(p, index=False), {}),
+    "named edges, sorted": ("fc.tsv.gz", lambda p, s: named_edges(s, "_").sort_index(axis=1).to_csv(p, sep="\t"), {}),
+    "named edges beside scores": ("fc.csv", lambda p, s: named_edges(s, " to ").assign(id=IDS, iq_pre=1.5, site="a, b").to_csv(p, index=False), {}),
+    "numbered edges beside scores": ("fc.csv", lambda p, s: pd.DataFrame(edges(s)).add_prefix("V").assign(id=IDS, age=30).to_csv(p, index=False), {}),
+    "csv with bare IDs": ("fc.csv", lambda p, s: pd.DataFrame(edges(s), IDS).to_csv(p, header=False), {}),
     "csv bare": ("fc.csv", lambda p, s: np.savetxt(p, edges(s), delimiter=","), {}),
 }  # fmt: skip
 
@@ -146,6 +211,20 @@ FILES = {
     "giga relmat": ("sub-{}_meas-PearsonCorrelation_relmat.tsv", lambda p, s: save_series(p, r(s), NUMBERS), {}),
     "giga series": ("sub-{}_desc-simple_timeseries.tsv", lambda p, s: save_series(p, s, NUMBERS), {}),
     "c-pac": ("NYU_00{}_rois_cc200.1D", lambda p, s: save_series(p, s, [f"#{n + 1}" for n in NUMBERS]), {}),
+    "c-pac 1.8": ("sub-{}_task-rest_atlas-Toy_reg-36P_desc-PearsonNilearn_correlations.tsv", lambda p, s: np.savetxt(p, r(s), delimiter="\t"), {}),
+    "halfpipe matrix": ("sub-{}_task-rest_feature-a_atlas-Toy_desc-correlation_matrix.tsv", lambda p, s: np.savetxt(p, r(s), delimiter="\t"), {}),
+    "halfpipe series": ("sub-{}_task-rest_feature-a_atlas-Toy_timeseries.tsv", lambda p, s: np.savetxt(p, s, delimiter="\t"), {}),
+    "netcc": ("{}_000.netcc", lambda p, s: save_netcc(p, r(s)), {}),
+    "3dROIstats": ("{0}/rest{0}_TCs.1D", save_roistats, {}),
+    "conn series": ("ROI_Subject{}_Condition001.mat", save_conn_series, {}),
+    "gzipped": ("{}.txt.gz", lambda p, s: np.savetxt(p, r(s)), {}),
+    "unrolled": ("{}.txt", lambda p, s: np.savetxt(p, r(s).ravel()), {}),
+    "edge list": ("{}.csv", lambda p, s: save_edge_list(p, r(s), NAMES), {}),
+    "edge list by number": ("{}.csv", lambda p, s: save_edge_list(p, r(s), range(1, 13)), {}),
+    "vector with decimal commas": ("{}.csv", lambda p, s: pd.Series(r(s)[LOWER]).to_csv(p, sep=";", decimal=",", index=False, header=False), {}),
+    "spaces and decimal commas": ("{}.txt", lambda p, s: pd.DataFrame(r(s)).to_csv(p, sep=" ", decimal=",", index=False, header=False), {}),
+    "zeroed volumes": ("{}.1D", lambda p, s: np.savetxt(p, np.insert(s + 5, [0, 9, 9], 0, axis=0)), {}),
+    "times as header": ("{}.csv", lambda p, s: pd.DataFrame(s.T, NAMES, 0.8 * np.arange(len(s))).to_csv(p, index_label="region"), {}),
     "afni": ("{}.1D", lambda p, s: np.savetxt(p, s, header="made by 3dmaskave"), {}),
     "ptseries": ("sub-{}_bold.ptseries.nii", save_cifti, {}),
     "pconn": ("sub-{}_bold.pconn.nii", lambda p, s: save_cifti(p, r(s)), {}),

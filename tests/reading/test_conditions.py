@@ -110,8 +110,8 @@ def test_row_numbers_are_not_taken_for_ids_in_a_large_cohort(lowest, tmp_path):
 
 def test_a_stack_without_ids_is_matched_by_position_only_if_counts_agree(tmp_path):
     np.save(tmp_path / "fc.npy", FC)
-    cohort = read_cohort(tmp_path / "fc.npy", write_table(tmp_path))
-    assert list(cohort.phenotypes.index) == IDS[::-1]
+    cohort = read_cohort(tmp_path / "fc.npy", write_table(tmp_path, IDS[::-1]))
+    assert list(cohort.phenotypes.index) == IDS
     assert "by position" in str(cohort.account)
     with pytest.raises(ValueError, match=r"5 scans.*4 rows.*--ids"):
         read_cohort(tmp_path / "fc.npy", write_table(tmp_path, IDS[1:]))

@@ -1,12 +1,16 @@
 """Every form gives the same connectivity, and damaged files are refused by name."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
 from reading import forms
+from reading.brains import networked
 from reading.forms import FILES, IDS, NAMES, STACKS, edges, simulate, write_files, write_table
 
 from mmm_lib.data.reading import limits, read_cohort
+from mmm_lib.data.reading.edges import UnknownScaleError
 
 SERIES = simulate()
 
@@ -29,6 +33,49 @@ def test_one_file_a_person(tmp_path, form):
     assert len(cohort.account.files) == 6
     alone = read_cohort(cohort.account.files[0], **options)
     np.testing.assert_allclose(alone.fc, edges(SERIES)[:1], atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [*(f"stack {name}" for name in STACKS), *FILES])
+def test_a_random_cohort_comes_back_or_is_refused(tmp_path, form):
+    """With the layout's options, it is read. With none or fewer, it is never other numbers."""
+    for seed in range(3):
+        rng = np.random.default_rng([seed, *form.encode()])
+        series = networked(rng.integers(1000), n_times=rng.choice([13, 21, 36, 66, 90]))[:5]
+        (path := tmp_path / str(seed)).mkdir()
+        if form.startswith("stack"):
+            name, write, options = STACKS[form.removeprefix("stack ")]
+            write(path := path / name, series)
+        else:
+            options = write_files(path, form, series)
+        with suppress(UnknownScaleError):
+            np.testing.assert_allclose(read_cohort(path, **options).fc, edges(series), atol=1e-6)
+        for others in ({}, {"n_parcels": 12}) if options else ():
+            with suppress(ValueError):
+                np.testing.assert_allclose(read_cohort(path, **others).fc, edges(series), atol=1e-6)
+
+
+@pytest.mark.parametrize("joint", [".", "_", "-", " - ", "__", "_to_", ":", "~"])
+@pytest.mark.parametrize("template", ["7Networks_LH_Vis_{}", "ROI_{}", "area{}", "Left-{}.a"])
+def test_named_edges_in_any_column_order(tmp_path, template, joint):
+    names = [template.format(number + 1) for number in range(12)]
+    columns = [f"{names[a]}{joint}{names[b]}" for a, b in zip(*forms.LOWER, strict=True)]
+    table = pd.DataFrame(edges(SERIES), columns=columns).assign(id=IDS, score_1=0, score_2=1)
+    table.sample(frac=1, axis=1, random_state=0).to_csv(tmp_path / "all.csv", index=False)
+    cohort = read_cohort(tmp_path / "all.csv", tmp_path / "all.csv")
+    order = [names.index(name) for name in cohort.parcels]
+    np.testing.assert_allclose(cohort.fc, edges(SERIES[..., order]), atol=1e-6)
+    assert sorted(cohort.phenotypes) == ["score_1", "score_2"]
+    assert list(cohort.phenotypes.index) == IDS
+
+
+def test_an_option_wins_over_a_guess_from_labels(tmp_path):
+    pd.DataFrame(SERIES[0].T).add_prefix("scan").to_csv(tmp_path / "a.csv", index=False)
+    np.savetxt(tmp_path / "a.1D", SERIES[0].T)
+    for name in ("a.csv", "a.1D"):
+        for option in ({"orientation": "parcels_in_rows"}, {"n_parcels": 12}):
+            cohort = read_cohort(tmp_path / name, **option)
+            np.testing.assert_allclose(cohort.fc, edges(SERIES[:1]), atol=1e-6)
+            assert cohort.parcels is None
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -8,6 +8,14 @@ import pandas as pd
 
 from mmm_lib.data import atlas
 from mmm_lib.data.account import Account, some
+from mmm_lib.data.atlas import Atlas
+from mmm_lib.data.atlas_files import (
+    NAME_COLUMNS,
+    NETWORK_COLUMNS,
+    atlas_in_file_names,
+    atlas_of_data,
+    atlas_of_names,
+)
 from mmm_lib.data.connectivity import count_parcels
 from mmm_lib.data.parcel_order import order_in_data, parcel_places
 from mmm_lib.data.reading.edges import rewritten
@@ -19,17 +27,37 @@ from mmm_lib.data.reading.tables import read_table
 from mmm_lib.data.reading.text_files import NUMBERED, are_numbered
 from mmm_lib.data.scores import plain
 
-NAME_COLUMNS = ("name", "label", "roiname", "labelname", "region", "parcel", "roi")
 Arrangement = tuple[Sequence[int], Sequence[str]]  # where each new parcel was, and its name
 
 
-def name_parcels(scans: Scans, options: ReadOptions, account: Account) -> Scans:
-    """Scans whose parcels have true names or none, in the order that the atlas table gives."""
+def name_parcels(
+    scans: Scans, given: Atlas | None, options: ReadOptions, account: Account
+) -> tuple[Scans, Atlas | None]:
+    """Scans with true parcel names or none, in the atlas table's order; and their atlas."""
+    n_parcels = count_parcels(scans.fc.shape[1])
+    in_file_names = atlas_in_file_names(scans.files, n_parcels)
+    scans, networks = _by_table(scans, options, account)
+    found = given or (atlas_of_names(scans.parcels) if scans.parcels else None)
+    if found is None and in_file_names:
+        account.note(f"Took the atlas to be {in_file_names}, from the files' names.")
+    known = found or in_file_names
+    whole = None if known is None else atlas_of_data(known, n_parcels, scans.parcels)
+    if networks is None or options.atlas_table is None or scans.parcels is None:
+        return scans, whole
+    if whole is None:
+        return scans, Atlas.of_names(options.atlas_table.name, scans.parcels, networks)
+    return scans, replace(whole, networks=networks)
+
+
+def _by_table(
+    scans: Scans, options: ReadOptions, account: Account
+) -> tuple[Scans, tuple[str, ...] | None]:
+    """The scans as the atlas table names them, and the networks that it gives."""
     if scans.parcels is not None and are_numbered(scans.parcels):
         numbers = [int(NUMBERED.sub(r"\1", label)) for label in scans.parcels]
         scans = _reordered(scans, np.argsort(numbers, kind="stable").tolist(), None)
     if options.atlas_table is None:
-        return scans
+        return scans, None
     table = read_table(options.atlas_table, ReadOptions()).rename(columns=plain)
     table = table.loc[:, ~table.columns.duplicated()]
     account.files.append(str(options.atlas_table))
@@ -41,13 +69,20 @@ def name_parcels(scans: Scans, options: ReadOptions, account: Account) -> Scans:
                 "Rename the column of parcel names."
             )
         table = table.assign(name=table[column])
+        network = next((name for name in NETWORK_COLUMNS if name in table), None)
         if {"index17network", "index7networkorder"} & {*table}:
             order, names = _to_paper_order(scans, table, account)
+            network = None  # the new names say it, for the new order
         else:
             order, names = _as_listed(scans, table[table["name"].map(plain) != "background"])
     moved = sum(new != old for new, old in enumerate(order))
     account.note(f"Named the parcels from {options.atlas_table.name}, and moved {moved} of them.")
-    return _reordered(scans, order, tuple(names))
+    scans = _reordered(scans, order, tuple(names))
+    if network is None:
+        return scans, None
+    networks = dict(zip(table["name"], table[network], strict=True))
+    listed = (networks[name] for name in names)
+    return scans, tuple("Other" if name.casefold() in MISSING else name for name in listed)
 
 
 def _reordered(scans: Scans, order: Sequence[int], names: tuple[str, ...] | None) -> Scans:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mmm_lib.data.account import Account, some
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.data.people import person_key, take_apart
+from mmm_lib.data.people import Scan, person_key, take_apart
 from mmm_lib.data.scores import as_score, find_column, is_identifier, plain
 
 SESSION_COLUMN = re.compile(
@@ -50,7 +50,13 @@ def session_key(label: object) -> str:
     >>> {session_key(label) for label in ("1", "ses-01", "Session 1", "visit_1_arm_1")}
     {'1'}
     """
-    return person_key(re.sub(r"(?i)^(ses(sion)?|visit)|_arm_\d+$", "", str(label)))
+    return person_key(re.sub(r"(?i)^(ses(sion)?|visit)|[\W_]*arm[\W_]*\d+$", "", str(label)))
+
+
+def scan_of(label: str) -> Scan:
+    """An ID taken apart, with its session spelled as a table's would be."""
+    scan = take_apart(label)
+    return scan._replace(session=session_key(scan.session))
 
 
 def about_file_names(condition: Condition, columns: Iterable[object]) -> bool:
@@ -79,7 +85,7 @@ def meeting(cells: pd.Series, condition: Condition, among: np.ndarray) -> np.nda
         return met
 
     def key(cell: object) -> str:
-        if SESSION_COLUMN.fullmatch(plain(cells.name)) and "_arm_" not in str(cell):
+        if SESSION_COLUMN.fullmatch(plain(cells.name)):
             return session_key(cell)
         if is_identifier(cells.name):
             return person_key(str(cell))

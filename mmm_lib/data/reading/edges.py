@@ -1,14 +1,17 @@
-"""From a stored matrix, time series or vector to Pearson's r in our edge order."""
+"""From a stored matrix, time series or vector to edges in our order, and how they came about."""
 
 import math
 from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
-from mmm_lib.data.account import Account
 from mmm_lib.data.connectivity import (
+    MIN_TIME_POINTS,
     connectivity,
     count_parcels,
+    is_edge_count,
     release_pages,
     row_blocks,
     vectorize,
@@ -21,25 +24,44 @@ from mmm_lib.data.reading.stored import Stored
 MAX_R = 1.001  # allows for rounding
 MAX_Z = 20  # arctanh of the largest float below 1 is 18.7
 MAX_PARCELS = 5000
+TRIANGLES: dict[str, Callable[[int], tuple[np.ndarray, np.ndarray]]] = {
+    "lower": np.tril_indices,
+    "upper": np.triu_indices,
+}
 SAY_WHICH = "Say which with --fisher-z or --no-fisher-z (fisher_z=True or False in Python)."
-CONVERTED = "Converted Fisher z to Pearson's r."
+KEEP_THEM = f"To analyse the values as they are, give {option('fisher_z', False)}."
+
+
+class Origin(Enum):
+    """What edges were made from. Each value is a sentence for the account, or a name."""
+
+    SERIES = "Computed Pearson's r from time series."
+    FISHER_Z = "Converted Fisher z to r."
+    COVARIANCE = "Converted covariance to Pearson's r."
+    DIAGONAL = "Dropped the diagonal that the edge vectors included."
+    MATRIX = "matrix"
+    VECTOR = "vector in an assumed order"
+    NOT_R = "values that their file shows not to be r"
+
+
+class Edges(NamedTuple):
+    values: np.ndarray
+    origins: set[Origin]
+    frames: float = np.nan
 
 
 class UnknownScaleError(ValueError):
     """One matrix cannot tell r from Fisher z, though others of its cohort may."""
 
 
-def is_edge_count(n_values: int) -> bool:
-    """Whether this is the size of a matrix's triangle."""
-    return n_values >= 3 and math.isqrt(1 + 8 * n_values) ** 2 == 1 + 8 * n_values
-
-
 def symmetric(values: np.ndarray) -> np.ndarray | None:
     """The matrix, mirrored if only one triangle is filled; None if it is not symmetric."""
     if values.ndim != 2 or not 2 <= len(values) == values.shape[1]:
         return None
-    matrix = np.nan_to_num(values.astype(np.float32), posinf=MAX_Z, neginf=-MAX_Z)
-    if np.abs(matrix - matrix.T).max() <= 2e-3:
+    matrix = values.astype(np.float32)
+    if not np.isfinite(matrix).all():
+        matrix = np.nan_to_num(matrix, posinf=0, neginf=0)
+    if np.abs(matrix - matrix.T).max() <= 2e-3 * np.abs(matrix).max():
         return values
     lower = np.tri(len(values), dtype=bool)
     if not np.triu(matrix, 1).any():
@@ -47,33 +69,53 @@ def symmetric(values: np.ndarray) -> np.ndarray | None:
     return None if np.tril(matrix, -1).any() else np.where(lower, values.T, values)
 
 
-def scan_edges(stored: Stored, options: ReadOptions, account: Account) -> np.ndarray:
+def rolled_up(vectors: np.ndarray) -> np.ndarray | None:
+    """The matrices of (people, values), if each row is a whole matrix, unrolled."""
+    side = math.isqrt(vectors.shape[1])
+    if side < 3 or side**2 != vectors.shape[1]:
+        return None
+    ends = [np.asarray(vectors[row]).reshape(side, side) for row in (0, -1)]
+    if any(symmetric(matrix) is None for matrix in ends) or not np.any(np.nan_to_num(ends)):
+        return None
+    return vectors.reshape(len(vectors), side, side)
+
+
+def scan_edges(stored: Stored, options: ReadOptions) -> Edges:
     """The edges of one scan."""
     values = np.asarray(stored.values)
-    if values.size in values.shape and stored.holds is None and stored.orientation is None:
-        return vector_edges(values.reshape(1, -1).astype(np.float32), stored, options, account)[0]
-    if values.ndim != 2:
+    if values.size in values.shape and stored.holds not in ("matrix", "series"):
+        vector = values.reshape(1, -1).astype(np.float32)
+        if stored.holds or (matrices := rolled_up(vector)) is None:
+            found = vector_edges(vector, stored, options)
+            return found._replace(values=found.values[0])
+        values = matrices[0]
+    if values.ndim != 2 or stored.holds in ("vectors", "edges"):
         raise ValueError(
-            f"Expected one scan: a matrix, a vector or time series; got shape {values.shape}. "
-            "Give a stack of several people by its own path."
+            f"Expected one scan: a matrix, a vector or time series; got shape {values.shape}. If "
+            "these are conditions or runs of one person, save the one you want as a file of its "
+            "own. Give a stack of several people by its own path."
         )
     matrix = None if stored.holds == "series" else symmetric(values)
     if matrix is not None:
-        fisher_z = stored.fisher_z if options.fisher_z is None else options.fisher_z
-        return _matrix_edges(matrix.astype(float), fisher_z, account)
+        return _matrix_edges(matrix, stored, options)
     side = min(values.shape)
     corner = values[:side, :side]
     begins_as_matrix = side > 2 and np.any(corner) and symmetric(corner) is corner
     unit_diagonal = len(values) == values.shape[1] and np.allclose(np.diagonal(values), 1)
     if stored.holds == "matrix" or (stored.holds is None and (begins_as_matrix or unit_diagonal)):
         raise ValueError(
-            f"Expected a square, symmetric matrix; this one, of shape {values.shape}, is not. "
-            "It may be cut short, or hold a directed measure: save the correlations again."
+            f"Expected a square, symmetric matrix; this one, of shape {values.shape}, is not. It "
+            "may be cut short, or hold several conditions or a directed measure: save one matrix "
+            "of correlations."
         )
-    series = values if _time_in_rows(stored, options) else values.T
+    series = values if time_in_rows(stored, options) else values.T
     _check_parcel_count(series.shape[1])
-    account.note("Computed Pearson's r from time series.")
-    return vectorize(connectivity(series[~np.isnan(series).all(axis=1)]))  # without censored times
+    # A volume that was censored, or is padding, has NaN or 0 in every parcel.
+    kept = series[np.any((series != 0) & ~np.isnan(series), axis=1)]
+    if len(kept) < MIN_TIME_POINTS <= len(series):
+        empty = vectorize(np.full((series.shape[1],) * 2, np.nan))
+        return Edges(empty, {Origin.SERIES}, len(kept))
+    return Edges(vectorize(connectivity(kept)), {Origin.SERIES}, len(kept))
 
 
 def _check_parcel_count(n_parcels: int) -> None:
@@ -83,115 +125,151 @@ def _check_parcel_count(n_parcels: int) -> None:
         )
 
 
-def _time_in_rows(stored: Stored, options: ReadOptions) -> bool:
+def time_in_rows(stored: Stored, options: ReadOptions) -> bool:
+    """By the options first, and then by the file's labels or format."""
     shape = stored.values.shape
-    if orientation := stored.orientation or options.orientation:
-        return orientation == "time_in_rows"
-    named = stored.parcels is not None and not stored.parcels[0][-1].isdigit()
-    n_parcels = len(stored.parcels or ()) if named or stored.matlab else 0
-    if shape.count(n_parcels := n_parcels or options.n_parcels or 0) == 1:
-        return shape[1] == n_parcels
-    expected = f", and {n_parcels} parcels do not settle it" if n_parcels else ""
+    if stored.holds == "series":
+        return True
+    if options.orientation:
+        return options.orientation == "time_in_rows"
+    if shape.count(options.n_parcels) == 1:
+        return shape[1] == options.n_parcels
+    if stored.orientation:
+        return stored.orientation == "time_in_rows"
+    named = stored.parcels is not None and (stored.matlab or not stored.parcels[0][-1].isdigit())
+    if named and shape.count(n_names := len(stored.parcels or ())) == 1:
+        return shape[1] == n_names
     raise ValueError(
-        f"Time series of shape {shape} do not say which axis is time{expected}. Give "
-        f"{option('orientation', 'time_in_rows')}, or parcels_in_rows. If the rows are people "
-        "instead, each needs the n(n-1)/2 edges of n parcels."
+        f"Time series of shape {shape} do not say which axis is time. For {shape[1]} parcels, give "
+        f"{option('orientation', 'time_in_rows')}; for {shape[0]}, --orientation parcels_in_rows. "
+        "If the rows are people instead, each needs the n(n-1)/2 edges of n parcels."
     )
 
 
-def _largest(values: np.ndarray) -> float:
+def largest(values: np.ndarray) -> float:
     return float(np.fmax.reduce(np.abs(values, dtype=np.float32), axis=None, initial=0))
 
 
-def _matrix_edges(matrix: np.ndarray, fisher_z: bool | None, account: Account) -> np.ndarray:
+def _matrix_edges(matrix: np.ndarray, stored: Stored, options: ReadOptions) -> Edges:
+    """The diagonal tells r, Fisher z and covariance apart, unless an option says."""
     _check_parcel_count(len(matrix))
-    edges, diagonal = vectorize(matrix), np.diagonal(matrix)
+    edges, diagonal = vectorize(matrix).astype(float), np.diagonal(matrix).astype(float)
     # Empty parcels have 0 or NaN on the diagonal, and so has a matrix whose diagonal was blanked.
     own = diagonal[(diagonal != 0) & ~np.isnan(diagonal)]
-    if fisher_z is not True and len(own) and np.isfinite(own).all() and np.ptp(own) > 0.01:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            scaled = vectorize(matrix / np.sqrt(np.outer(diagonal, diagonal)))
-        rounded_infinity = fisher_z is None and own.min() > 6 and own.max() < MAX_Z
-        if own.min() > 0 and _largest(scaled) <= MAX_R and not rounded_infinity:
-            account.note("Converted covariance to Pearson's r.")
-            return scaled
-    if fisher_z is None:
-        fisher_z = _is_fisher_z(own, _largest(edges[np.isfinite(edges)]))
-    if fisher_z:
-        account.note(CONVERTED)
-    return np.tanh(edges) if fisher_z else _finite(edges)
-
-
-def _is_fisher_z(diagonal: np.ndarray, largest: float) -> bool:
-    """From the largest edge, and the diagonal's values other than 0 and NaN."""
-    blank = not len(diagonal)
-    if largest == 0 or (not blank and np.allclose(diagonal, 1, atol=0.01) and largest <= MAX_R):
-        return False
-    # arctanh(1) is infinite, or large where r was clipped or rounded.
-    huge = not blank and diagonal.min() > 3 and diagonal.max() in (diagonal.min(), np.inf)
-    if largest <= MAX_Z and (huge or (blank and largest > MAX_R)):
-        return True
-    shown = "a blank diagonal" if blank else f"a diagonal up to {diagonal.max():.3g}"
-    raise (UnknownScaleError if blank and largest <= MAX_R else ValueError)(
-        f"Expected Pearson's r or Fisher z; {shown} and values up to {largest:.3g} do not tell "
-        f"which. {SAY_WHICH}"
-    )
-
-
-def _finite(edges: np.ndarray) -> np.ndarray:
-    if np.isinf(edges).any():
-        raise ValueError(
-            f"Expected Pearson's r; some values are infinite, as z can be. {SAY_WHICH}"
+    like_r = np.allclose(own, 1, atol=0.01) and not stored.fisher_z
+    if options.keeps_values:
+        return Edges(edges, {Origin.MATRIX if like_r else Origin.NOT_R})
+    if options.fisher_z or stored.fisher_z:
+        return Edges(np.tanh(edges), {Origin.FISHER_Z})
+    if like_r and len(own):
+        return Edges(edges, {Origin.MATRIX})
+    top = largest(edges[np.isfinite(edges)])
+    if top <= MAX_Z and (_is_infinite_z(own, top) if len(own) else top > MAX_R):
+        return Edges(np.tanh(edges), {Origin.FISHER_Z})
+    if not len(own):
+        if top == 0 or top > MAX_Z or options.measure:
+            return Edges(edges, {Origin.MATRIX})
+        raise UnknownScaleError(
+            f"Expected Pearson's r or Fisher z; a blank diagonal and values up to {top:.3g} do not "
+            f"tell which. {SAY_WHICH}"
         )
-    return edges
+    with np.errstate(invalid="ignore", divide="ignore"):
+        scaled = edges / np.sqrt(vectorize(np.outer(diagonal, diagonal)))
+    if own.min() < 0 or largest(scaled) > MAX_R:
+        raise ValueError(
+            "Expected correlations or covariances; a diagonal from "
+            f"{own.min():.3g} to {own.max():.3g} fits neither. Tangent values look so, and depend "
+            f"on other people's scans: save Pearson's r instead. {KEEP_THEM}"
+        )
+    if own.min() > 1.1 and np.ptp(own) < 0.001 * own.min():
+        raise ValueError(
+            f"Expected Pearson's r or Fisher z; a diagonal of {own[0]:.3g} does not tell which. "
+            f"{SAY_WHICH}"
+        )
+    return Edges(scaled, {Origin.COVARIANCE})
 
 
-def vector_edges(
-    vectors: np.ndarray, stored: Stored, options: ReadOptions, account: Account
-) -> np.ndarray:
+def _is_infinite_z(diagonal: np.ndarray, top_edge: float) -> bool:
+    """arctanh(1) is infinite, or large where r was clipped or rounded."""
+    low, high = diagonal.min(), diagonal.max()
+    return bool(low > 3 and (high in (low, np.inf) or (low > 7 and high < MAX_Z and top_edge < 3)))
+
+
+def vector_edges(vectors: np.ndarray, stored: Stored, options: ReadOptions) -> Edges:
     """The edges of (people, values); the same array, if it needs no change."""
     if not is_edge_count(vectors.shape[1]):
         raise ValueError(
             f"Expected n(n-1)/2 edges for n parcels; got {vectors.shape[1]} values. The file may "
             "be cut short. Give square matrices, or one triangle of each."
         )
-    if stored.matlab and options.edge_order is None:
-        raise ValueError(
-            "Edge vectors do not say which triangle they hold. If a MATLAB tril mask made them, "
-            f"give {option('edge_order', 'upper')}; if a triu mask or NumPy's tril_indices, lower."
-        )
-    places = _edge_places(vectors, options.edge_order, account)
+    places, origins = None, {Origin.MATRIX}
+    if stored.holds != "edges":
+        places, origins = _edge_places(vectors, stored, options)
     if places is not None:
         vectors = rewritten(vectors, lambda block: block[:, places], len(places))
     if options.fisher_z:
-        account.note(CONVERTED)
-        return rewritten(vectors, np.tanh, vectors.shape[1])
-    for rows in row_blocks(vectors, BLOCK_VALUES):
-        if (largest := _largest(vectors[rows])) > MAX_R and options.fisher_z is None:
-            raise ValueError(
-                f"Expected Pearson's r, between -1 and 1; values reach {largest:.3g}. They may be "
-                f"Fisher z, or to be used as they are. {SAY_WHICH} For time series, give "
-                f"{option('orientation')}."
-            )
-        _finite(np.array(largest))
-        release_pages(vectors)
-    return vectors
+        return Edges(rewritten(vectors, np.tanh, vectors.shape[1]), origins | {Origin.FISHER_Z})
+    return Edges(vectors, origins)
 
 
-def _edge_places(vectors: np.ndarray, order: str | None, account: Account) -> np.ndarray | None:
+def _edge_places(
+    vectors: np.ndarray, stored: Stored, options: ReadOptions
+) -> tuple[np.ndarray | None, set[Origin]]:
     """Where our edges lie in the vectors, or None if they are in place already."""
     n_parcels = count_parcels(vectors.shape[1])
-    for triangle, indices in (("lower", np.tril_indices), ("upper", np.triu_indices)):
-        rows, columns = indices(n_parcels - 1)
-        sample = np.minimum(vectors[:8].astype(float), 1e30)
-        own = sample[:, rows == columns]
-        own = own[(own != 0) & ~np.isnan(own)]
-        constant = len(own) > 2 and (np.ptp(own) < 0.01 or own.min() > 6) and own.min() > 0.7
-        if constant and not np.allclose(sample, own[0], atol=0.01):
-            account.note("Dropped the diagonal that the edge vectors included.")
-            places = np.flatnonzero(rows != columns)
-            return places if triangle == "lower" else places[upper_places(n_parcels - 1)]
-    return upper_places(n_parcels) if order == "upper" else None
+    sample = np.clip(vectors[:8].astype(float), -1e30, 1e30)
+    shown = None if options.n_parcels == n_parcels else _diagonal_in(sample, n_parcels - 1)
+    if shown is None and options.n_parcels != n_parcels - 1:
+        if stored.matlab and options.edge_order is None:
+            raise ValueError(
+                "Edge vectors do not say which triangle they hold. If a MATLAB tril mask made "
+                f"them, give {option('edge_order', 'upper')}; if a triu mask, --edge-order lower."
+            )
+        return upper_places(n_parcels) if options.edge_order == "upper" else None, {Origin.VECTOR}
+    triangle = shown or options.edge_order or "lower"
+    if options.edge_order not in (None, triangle):
+        raise ValueError(
+            f"Expected the {options.edge_order} triangle; the diagonal in the vectors shows the "
+            f"other. Give {option('edge_order', triangle)}."
+        )
+    rows, columns = TRIANGLES[triangle](n_parcels - 1)
+    plain = _is_plain(sample[:, rows == columns])
+    if not (plain or options.keeps_values or options.fisher_z):
+        stated = f", or with none for {n_parcels}" if options.n_parcels is None else ""
+        remedy = f" If they are r, give {option('n_parcels', n_parcels)}." if stated else ""
+        raise ValueError(
+            f"Expected correlations; these {vectors.shape[1]} values are a triangle with its "
+            f"diagonal for {n_parcels - 1} parcels{stated}, and that diagonal varies, as in "
+            "tangent, covariance or precision vectors. Save Pearson's r, or whole covariance "
+            f"matrices. {KEEP_THEM}{remedy}"
+        )
+    places = np.flatnonzero(rows != columns)
+    places = places if triangle == "lower" else places[upper_places(n_parcels - 1)]
+    return places, {Origin.DIAGONAL, Origin.MATRIX if plain or options.fisher_z else Origin.NOT_R}
+
+
+def _is_plain(diagonals: np.ndarray) -> bool:
+    """Whether diagonals are those of r or z: blank, infinite, 1, or nilearn's 0.707."""
+    own = diagonals[(diagonals != 0) & ~np.isnan(diagonals)]
+    return not len(own) or bool(own.min() > 7 or (own.min() > 0.69 and np.ptp(own) < 0.01))
+
+
+def _diagonal_in(sample: np.ndarray, n_parcels: int) -> str | None:
+    """The triangle in which vectors have values that stand out as a diagonal, if any."""
+    for triangle, indices in TRIANGLES.items():
+        rows, columns = indices(n_parcels)
+        own, others = sample[:, rows == columns], np.nan_to_num(sample[:, rows != columns])
+        if n_parcels < 3 or np.count_nonzero(others) <= others.size / 2 or np.ptp(others) < 1e-30:
+            continue
+        if _is_plain(own):
+            return triangle
+        if n_parcels > 5 and own.min() > 0 and np.median(own) > 1.25 * np.median(np.abs(others)):
+            matrices = np.zeros((len(sample), n_parcels, n_parcels))
+            matrices[:, rows, columns] = matrices[:, columns, rows] = np.nan_to_num(sample)
+            matrices *= 1 + 0.42 * np.eye(n_parcels)  # nilearn divides the diagonal by 1.414
+            if np.linalg.eigvalsh(matrices).min() > 0:
+                return triangle
+    return None
 
 
 def rewritten(

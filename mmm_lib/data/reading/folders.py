@@ -1,138 +1,191 @@
 """Which files of a folder or glob are scans, and whose."""
 
 import glob
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
-from mmm_lib.data.account import Account, some
-from mmm_lib.data.people import OCCASION
+import numpy as np
 
-Run = tuple[Path, ...]  # one file, or the time series of cortex and of subcortex
-ENDING = re.compile(r"\.(npy|npz|mat|tsv|csv|txt|1d|ptseries\.nii|pconn\.nii)$", re.I)
-NOT_A_SCAN = re.compile(
-    r"^(\.|~\$|readme|license|participants\.)|_(dseg|ids)\.|desc-confounds", re.I
+from mmm_lib.data.account import Account
+from mmm_lib.data.atlas_files import atlas_in_file_names, load_atlas, shipped_name
+from mmm_lib.data.people import OCCASION
+from mmm_lib.data.reading import bids
+from mmm_lib.data.reading.bids import RunFiles
+from mmm_lib.data.reading.options import ReadOptions
+from mmm_lib.data.reading.unlike import SUBJECT, VISIT, Names, differences, mixed_settings
+
+ENDING = re.compile(
+    r"\.(npy|npz|mat|ptseries\.nii|pconn\.nii|(tsv|csv|txt|1d|netcc)(\.gz|\.bz2|\.xz)?)$", re.I
 )
-BIDS_SCAN = re.compile(r"sub-.*(_(relmat|conmat|timeseries)\.|\.pconn\.nii)")
-CONN_SCAN = re.compile(r"resultsROI_(Subject\d+)_Condition\d+\.mat")
-SUBJECT = re.compile(r"(?<![a-z0-9])sub-[a-z0-9]+", re.I)
-REPEATS = re.compile(r"_(dir|acq)-[a-z0-9]+", re.I)
-JOINED_ATLASES = ("4S456Parcels", "HCP")
+NOT_A_SCAN = re.compile(
+    r"^(\.|~\$|readme|license|participants\.|simulated\.)|_(dseg|ids|outliers)\.|desc-confounds",
+    re.I,
+)
+GROUP_MEAN = re.compile(r"\D*(group|mean|average|avg)\D*", re.I)
+CONN_SCAN = re.compile(r"(?:results)?ROI_(Subject\d+)_Condition\d+\.mat")
+
+
+@dataclass
+class Folder:
+    """The runs of each scan, by ID: a person, and a session where file names give one."""
+
+    scans: dict[str, list[RunFiles]]
+    names: Names
+
+    def check_repeats(self, rows: np.ndarray, wanted: np.ndarray) -> None:
+        """Refuse one person's scans if their names differ in more than a visit.
+
+        Scans are one person's if they have one table row or, with none (-1), begin with one ID.
+        """
+        groups = defaultdict(list)
+        for (label, runs), row in compress(zip(self.scans.items(), rows, strict=True), wanted):
+            owner = row if row >= 0 else re.sub(r"(?<=\d\d)[\W_]\D+$", "", label)
+            groups[owner].append(runs[0].files[0])
+        traits = ([_traits(self.names, f) for f in group] for group in groups.values() if group[1:])
+        unlike = {w for w in differences(traits) if not (w.isdecimal() or VISIT.fullmatch(w))}
+        if unlike:
+            raise self.names.refusal(unlike)
 
 
 def find_scans(
-    path: Path, skip: Collection[Path], join_atlases: bool, account: Account
-) -> dict[str, list[Run]]:
-    """The runs of each scan, by ID: a person, and a session where file names give one."""
-    files = [path] if path.is_file() else _listed(path, skip)
-    if not files:
+    path: Path, skip: Collection[Path], options: ReadOptions, account: Account
+) -> Folder:
+    listed = [path] if path.is_file() else _listed(path, skip)
+    if not listed:
         raise ValueError(
             "Expected a file, a folder or a glob with connectivity (.npy, .npz, .mat, .tsv, .csv, "
-            ".txt, .1D, .ptseries.nii or .pconn.nii); found none. Check the path."
+            ".txt, .1D, .netcc, .ptseries.nii or .pconn.nii); found none. Check the path."
         )
-    chosen = [file for file in files if BIDS_SCAN.match(file.name)]
-    conn = [file for file in files if CONN_SCAN.match(file.name)]
-    runs = _bids_runs(chosen, join_atlases, account) if chosen else [(f,) for f in conn or files]
-    if passed_over := len(files) - sum(map(len, runs)):
-        account.note(f"Read files such as {runs[0][0].name}, and passed over {passed_over} others.")
-    _check_one_kind("condition", {f.stem.rpartition("_")[2] for f in conn})
+    files = _scan_files(listed)
+    in_bids = bool(bids.SCAN.match(files[0].name))
+    halves = bids.halves_of_419(files) if in_bids and options.atlas_table else []
+    several = len({bids.entities(file).get("atlas") for file in files} - {None}) > 1
+    files = halves or (_of_the_atlas(files, options) if several else files)
+    names = Names(path, files)
+    traits = {file: _traits(names, file) for file in files}
+    if halves:
+        traits = {
+            f: frozenset(w for w in traits[f] if not w.startswith(("atlas-", "seg-")))
+            for f in files
+        }
+        account.note("Joined the 400 cortical time series of 4S456 to the 19 of the HCP atlas.")
+    labels = _labels(files, traits)
+    _check_one_kind(labels, traits, names)
+
+    runs = [RunFiles((file,)) for file in files]
+    if in_bids:
+        groups = bids.by_run(files)
+        tied = (
+            [names.traits(f) for f in g if bids.rank(f) == bids.rank(g[0])] for g in groups if g[1:]
+        )
+        if not halves and (unlike := differences(tied)):
+            raise names.refusal(unlike)
+        runs = bids.best_runs(groups, bool(halves))
     scans = defaultdict(list)
-    for run, label in zip(runs, _labels([run[0] for run in runs]), strict=True):
-        scans[label].append(run)
-    return {label: _repeats(label, runs) for label, runs in scans.items()}
+    for run in runs:
+        scans[labels[run.files[0]]].append(run)
+    found = {label: bids.without_repeats(r) if in_bids else r for label, r in scans.items()}
+    used = [file for runs in found.values() for run in runs for file in run.files]
+    if len(listed) > len(used):
+        account.note(
+            f"Read files such as {used[0].name}, and passed over {len(listed) - len(used)} others."
+        )
+    return Folder(found, names)
 
 
 def _listed(path: Path, skip: Collection[Path]) -> list[Path]:
-    pattern = glob.escape(str(path)) if path.is_dir() else str(path)
-    found = set()
-    for match in glob.glob(pattern, recursive=True):
-        inside = glob.glob(f"{glob.escape(match)}/**", recursive=True)
-        found |= set(map(Path, inside or [match]))
+    matches = [str(path)] if path.is_dir() else glob.glob(str(path), recursive=True)
+    found = set(matches)
+    for folder in filter(os.path.isdir, matches):
+        found.update(glob.glob(f"{glob.escape(folder)}/**", recursive=True))
     skipped = {file.resolve() for file in skip}
-    files = [f for f in found if ENDING.search(f.name) and not NOT_A_SCAN.search(f.name)]
-    files = [f for f in files if not f.is_dir() and f.resolve() not in skipped]
-    return sorted(files, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), str(f)) + str(f))
+    files = [Path(name) for name in found if ENDING.search(name)]
+    files = [f for f in files if not (NOT_A_SCAN.search(f.name) or f.is_dir())]
+    named = {file.name for file in (*skip, *skipped)}
+    files = [f for f in files if f.name not in named or f.resolve() not in skipped]
+    return sorted(files, key=lambda file: (natural_key(str(file)), str(file)))
 
 
-def _entities(file: Path) -> dict[str, str]:
-    found = dict(re.findall(r"(?:^|_)([a-z]+)-([A-Za-z0-9]+)", file.name))
-    return {"atlas" if key == "seg" else key: value for key, value in found.items()}
+def natural_key(text: str) -> str:
+    """Sorts ``sub-2`` before ``sub-10``."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), text)
 
 
-def _check_one_kind(what: str, values: Collection[str]) -> None:
-    if len(values) > 1:
-        raise ValueError(
-            f"Expected files of one {what}; found {some(sorted(values), 8)}. Give a glob that "
-            f"picks one, such as 'FOLDER/**/*{min(values)}*'."
-        )
-
-
-def _bids_runs(files: list[Path], join_atlases: bool, account: Account) -> list[Run]:
-    series = [f for f in files if "_timeseries." in f.name]
-    halves = [f for f in series if _entities(f).get("atlas") in JOINED_ATLASES]
-    joined = join_atlases and len({_entities(f)["atlas"] for f in halves}) == 2
-    files = halves if joined else files
-    for entity in ("task", "space", "desc", "meas", *["atlas"] * (not joined)):
-        _check_one_kind(entity, {_entities(f).get(entity, "") for f in files} - {""})
-
-    def rank(file: Path) -> tuple[bool, ...]:
-        # XCP-D's matrix leaves out censored volumes; giga_connectome's (meas-) is shrunk.
-        named = _entities(file)
-        return "meas" in named, "_timeseries." in file.name, file.suffix == ".nii", "desc" in named
-
-    forms: dict[tuple[str, ...], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for file in files:
-        entities = _entities(file)
-        ignored = ("atlas", "stat", "meas", "measure", "den", "res", "desc")
-        run = (str(file.parent), *(f"{k}-{v}" for k, v in entities.items() if k not in ignored))
-        forms[run][entities.get("atlas", "") if joined else ""].append(file)
-    runs = []
-    for atlases in forms.values():
-        best = tuple(min(atlases[atlas], key=rank) for atlas in sorted(atlases))
-        if joined and len(best) < 2:
-            raise ValueError(
-                f"Expected time series of both {' and '.join(JOINED_ATLASES)} for every run; "
-                f"{best[0].name} has no partner. Add it, or move this file away."
+def _scan_files(files: list[Path]) -> list[Path]:
+    """The outputs that hold connectivity, in the folder of a tool that writes much else."""
+    conn = [file for file in files if CONN_SCAN.match(file.name)]
+    return (
+        [file for file in files if bids.SCAN.match(file.name)]
+        or [file for file in conn if file.name.startswith("results")]
+        or conn
+        or [file for file in files if ".netcc" in file.name]
+        or [
+            f
+            for f in files
+            if not (
+                GROUP_MEAN.fullmatch(f.stem) and f.parent == files[-1].parent == files[0].parent
             )
-        runs.append(best)
-    if joined:
-        account.note("Joined the 400 cortical time series of 4S456 to the 19 of the HCP atlas.")
-    return runs
+        ]
+        or files
+    )
 
 
-def _labels(files: list[Path]) -> list[str]:
+def _of_the_atlas(files: list[Path], options: ReadOptions) -> list[Path]:
+    """The files of the atlas that an option names, where they are of several."""
+    if name := options.atlas and shipped_name(options.atlas):
+        size = len(load_atlas(name))
+        return [file for file in files if atlas_in_file_names([file], size) == name] or files
+    given = options.atlas or options.atlas_table
+    wanted = given and bids.entities(Path(given)).get("atlas")
+    return [f for f in files if wanted and bids.entities(f).get("atlas") == wanted] or files
+
+
+def _traits(names: Names, file: Path) -> frozenset[str]:
+    traits = names.traits(file)
+    if bids.SCAN.match(file.name):
+        return frozenset(word for word in traits if not bids.FORM.fullmatch(word))
+    return traits
+
+
+def _check_one_kind(
+    labels: dict[Path, str], traits: dict[Path, frozenset[str]], names: Names
+) -> None:
+    scans, people = defaultdict(set), defaultdict(set)
+    for file, label in labels.items():
+        scans[label].add(traits[file])
+        people[OCCASION.sub("", label)].add(
+            frozenset(w for w in traits[file] if not VISIT.fullmatch(w))
+        )
+    unlike = differences(scans.values()) | differences(people.values())
+    if unlike := unlike | mixed_settings(set().union(*traits.values())):
+        raise names.refusal(unlike)
+
+
+def _labels(files: list[Path], traits: dict[Path, frozenset[str]]) -> dict[Path, str]:
     """IDs from the paths, without the run and without the words that end every name."""
     paths = [file.absolute().parts for file in files]
     depth = 0
     while all(len(parts) > depth + 1 and parts[depth] == paths[0][depth] for parts in paths):
         depth += 1
     names = [re.sub(r"_rois_\w+$", "", ENDING.sub("", "_".join(parts[depth:]))) for parts in paths]
-    words = [re.split(r"(?=[_.])", OCCASION.sub("", name)) for name in names]
+    words = [re.split(r"(?=[_.])", OCCASION.sub("", f"_{name}")[1:]) for name in names]
     while len({tuple(w) for w in words}) > 1 and all(
         w[1:] and w[-1] == words[0][-1] for w in words
     ):
         words = [w[:-1] for w in words]
-    labels = []
+    everywhere = frozenset.intersection(*traits.values())
+    labels = {}
     for file, name, rest in zip(files, names, words, strict=True):
         conn, subjects = CONN_SCAN.match(file.name), SUBJECT.findall(name)
         person = conn[1] if conn else subjects[-1] if subjects else "".join(rest)
-        sessions = [a or b for kind, a, b in OCCASION.findall(name) if kind.lower() != "run"]
-        labels.append(f"{person}_ses-{sessions[-1]}" if sessions else person)
+        found = OCCASION.findall(f"_{name}")
+        sessions = [a or b for kind, a, b in found if kind.lower() != "run"]
+        if subjects and not sessions:  # sub-01_pre and sub-01_post
+            sessions = ["".join(sorted(filter(VISIT.fullmatch, traits[file] - everywhere)))]
+        labels[file] = f"{person}_ses-{sessions[-1]}" if any(sessions) else person
     return labels
-
-
-def _repeats(label: str, runs: list[Run]) -> list[Run]:
-    """A scan's runs; XCP-D's concatenation of them, where there is one, stands for all."""
-
-    def kind(file: Path) -> str:
-        path = "_".join(file.parent.parts if BIDS_SCAN.match(file.name) else file.parts)
-        return REPEATS.sub("", OCCASION.sub("", path))
-
-    if len({kind(run[0]) for run in runs}) > 1:
-        raise ValueError(
-            f"Expected the files of {label} to differ only in their run; found "
-            f"{some(run[0] for run in runs)}. Give a glob that picks one kind."
-        )
-    whole = [run for run in runs if not {"run", "dir"} & _entities(run[0]).keys()]
-    return whole if whole and BIDS_SCAN.match(runs[0][0].name) else runs

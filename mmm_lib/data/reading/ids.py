@@ -9,16 +9,47 @@ import numpy as np
 import pandas as pd
 
 from mmm_lib.data.account import some
-from mmm_lib.data.people import Scan, person_key, take_apart
-from mmm_lib.data.reading.conditions import SESSION_COLUMN, session_key
+from mmm_lib.data.people import Scan, person_key
+from mmm_lib.data.reading.conditions import SESSION_COLUMN, scan_of, session_key
 from mmm_lib.data.reading.numbers import MISSING
 from mmm_lib.data.reading.options import ReadOptions, option
+from mmm_lib.data.reading.unlike import VISIT
 from mmm_lib.data.scores import PERSON_COLUMN, SCAN_COLUMN, find_column, plain
 
+ID_WORD = re.compile(r"\d+(?:-\d+)*|[^\W\d_]+")
 SHORT_NUMBER = r"(0|[1-9]\d{0,2})([.,]0)?"
 
 
-def _readings(scans: Sequence[str], rows: Sequence[str]) -> Iterator[tuple[list[str], list[str]]]:
+def _contained(names: Sequence[str], ids: Sequence[str], variants: bool) -> list[str]:
+    """For each name, the one ID that it holds as whole words, or an empty one.
+
+    Names with other words before the same ID may be other people, as at two sites. They match
+    only if `variants` allows, so that the words can be named in an error.
+    """
+    known = {label.casefold() for label in ids if not re.fullmatch(r"\d{0,2}|\D", label)}
+    found, before = [], defaultdict(set)
+    for name in map(str.casefold, names):
+        words = list(ID_WORD.finditer(name))
+        spans = [
+            (first.start(), last.end())
+            for place, first in enumerate(words)
+            for last in words[place:]
+            if name[first.start() : last.end()] in known
+        ]
+        start, end = max(spans, key=lambda span: span[1] - span[0], default=(0, 0))
+        label = name[start:end]
+        found.append(label if all(name[a:b] in label for a, b in spans) else "")
+        lead = " ".join(w for w in re.findall(r"[^\W_]+", name[:start]) if not VISIT.fullmatch(w))
+        before[label].add(lead)
+    for label, leads in before.items():
+        if label and len(leads) > (len({re.sub(r"\d", "", x) for x in leads}) if variants else 1):
+            return [""] * len(names)
+    return found
+
+
+def _readings(
+    scans: Sequence[str], rows: Sequence[str], of_files: bool
+) -> Iterator[tuple[list[str], list[str]]]:
     """Keys for both sides, from the most literal reading of the IDs to the loosest."""
 
     def keys(labels: Sequence[str]) -> list[str]:
@@ -34,6 +65,8 @@ def _readings(scans: Sequence[str], rows: Sequence[str]) -> Iterator[tuple[list[
         yield list(scans), list(rows)
         return
     yield scan_keys, row_keys
+    yield _contained(scans, rows, of_files), [row.casefold() for row in rows]  # fc_S7-1-0001
+    yield [scan.casefold() for scan in scans], _contained(rows, scans, False)  # a column of files
     shared = os.path.commonprefix(list(scans))  # noqa: RUF071
     if word := re.match(r".*[\W_]|", shared)[0] if len(set(scans)) > 1 else "":  # type: ignore[index]
         yield keys([scan.removeprefix(word) for scan in scans]), row_keys  # fc_A12
@@ -44,9 +77,11 @@ def _readings(scans: Sequence[str], rows: Sequence[str]) -> Iterator[tuple[list[
     yield scan_keys, long_numbers(rows)
 
 
-def _claims(scans: list[Scan], table: pd.DataFrame, column: str) -> tuple[list[list[int]], int]:
+def _claims(
+    scans: list[Scan], table: pd.DataFrame, column: str, of_files: bool
+) -> tuple[list[list[int]], int]:
     """For each scan, the rows that claim it by this column; and how loose a reading that took."""
-    rows = [take_apart("" if cell.casefold() in MISSING else cell) for cell in table[column]]
+    rows = [scan_of("" if cell.casefold() in MISSING else cell) for cell in table[column]]
     for name, cells in table.items():
         if SESSION_COLUMN.fullmatch(plain(name)):
             sessions = [session_key(cell) for cell in cells]
@@ -56,11 +91,12 @@ def _claims(scans: list[Scan], table: pd.DataFrame, column: str) -> tuple[list[l
                     for row, session in zip(rows, sessions, strict=True)
                 ]
     best: tuple[list[list[int]], int] = ([[] for _ in scans], 0)
-    readings = _readings([scan.person for scan in scans], [row.person for row in rows])
+    readings = _readings([scan.person for scan in scans], [row.person for row in rows], of_files)
     for looseness, (scan_keys, row_keys) in enumerate(readings):
         places: dict[str, list[int]] = defaultdict(list)
         for place, key in enumerate(row_keys):
-            places[key] += [place] * bool(key)
+            if key:
+                places[key].append(place)
         claims = [
             [place for place in places[key] if _same_occasion(scan, rows[place])]
             for scan, key in zip(scans, scan_keys, strict=True)
@@ -89,12 +125,16 @@ def id_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
 
 
 def match_rows(
-    ids: Sequence[str], table: pd.DataFrame, chosen: np.ndarray, options: ReadOptions
+    ids: Sequence[str],
+    table: pd.DataFrame,
+    chosen: np.ndarray,
+    of_files: bool,
+    options: ReadOptions,
 ) -> tuple[list[list[int]], str]:
     """The rows that claim each scan, at most one of them `chosen`; and the column that matched."""
-    scans = [take_apart(label) for label in ids]
+    scans = [scan_of(label) for label in ids]
     named = id_columns(table, options)
-    found = {column: _claims(scans, table, column) for column in named}
+    found = {column: _claims(scans, table, column, of_files) for column in named}
     if options.id_column is None and not any(_count(claims) for claims, _ in found.values()):
         # A column of bare numbers could match by chance, so only the first is tried.
         others = [
@@ -103,7 +143,7 @@ def match_rows(
             if table.columns.get_indexer_for([column]).size == 1
             and (place == len(named) == 0 or cells.str.contains(r"[A-Za-z].*\d").any())
         ]
-        found |= {column: _claims(scans, table, column) for column in others}
+        found |= {column: _claims(scans, table, column, of_files) for column in others}
     column = max(found, key=lambda c: (_count(found[c][0]), -found[c][1]), default=table.columns[0])
     claims = found[column][0] if found else []
     # CONN numbers people in the order they were added, so a gap in the IDs shifts the rest.
@@ -112,7 +152,7 @@ def match_rows(
         raise ValueError(
             f"Expected a row for each of CONN's subject numbers ({some(ids, 3)}); column "
             f"{column!r} has {some(table[column], 3)}. List the IDs in CONN's order, one a line, "
-            f"and give {option('ids')}."
+            f"and give that file with {option('ids')}."
         )
     if not _count(claims):
         raise ValueError(
@@ -132,12 +172,28 @@ def match_rows(
         if differ and _count(rival) >= _count(claims) / 2:
             raise ValueError(
                 f"Expected one column of IDs; {column!r} and {other!r} both match the scans, but "
-                f"to different rows. Choose one with {option('id_column')}."
+                f"to different rows. Choose one, as in {option('id_column', column)}."
             )
     for label, claim in zip(ids, claims, strict=True):
         if len(places := [row for row in claim if chosen[row]]) > 1:
             raise ValueError(
                 f"Expected one row for scan {label}; lines {some(table.index[places])} all claim "
-                f"it in column {column!r}. Keep one row a scan, or add a session column."
+                f"it in column {column!r}. {_how_to_choose(table, places)}"
             )
     return claims, column
+
+
+def _how_to_choose(table: pd.DataFrame, rows: list[int]) -> str:
+    """A remedy for several rows of one person: a condition on a column that tells them apart."""
+    sessions_first = sorted(
+        table.items(), key=lambda item: not SESSION_COLUMN.fullmatch(plain(item[0]))
+    )
+    for name, cells in sessions_first:
+        own = cells.iloc[rows]
+        few = SESSION_COLUMN.fullmatch(plain(name)) or cells.nunique() <= len(rows) < len(cells) / 2
+        if few and own.is_unique and own.iloc[0].casefold() not in MISSING:
+            return (
+                f"They differ in {name!r} ({some(own)}). Choose one, as in "
+                f"{option('where', f'{name}={own.iloc[0]}')}, or name it in the scans' IDs as ses-."
+            )
+    return "Keep one row a scan, or add a session column."

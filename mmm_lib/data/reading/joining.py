@@ -1,18 +1,22 @@
 """Which table row each scan has, and which scans the conditions of `where` keep."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mmm_lib.data.account import Account
+from mmm_lib.data.account import Account, some
 from mmm_lib.data.people import person_keys
 from mmm_lib.data.reading import conditions
+from mmm_lib.data.reading.folders import natural_key
 from mmm_lib.data.reading.ids import id_columns, match_rows
 from mmm_lib.data.reading.numbers import MISSING, typed
 from mmm_lib.data.reading.options import ReadOptions, option
+from mmm_lib.data.reading.scans import Listing
 from mmm_lib.data.scores import PERSON_COLUMN, find_column, plain
 
 
@@ -28,15 +32,16 @@ class Joined:
 
 
 def join(
-    ids: list[str] | None,
-    n_scans: int,
+    listing: Listing,
     table: pd.DataFrame | None,
+    in_order: bool,
     options: ReadOptions,
     keep_unmatched: bool,
     account: Account,
 ) -> Joined:
-    """Scans against a table of text. Scans with no `ids` are matched by position."""
-    names = ids or [f"row {row + 1}" for row in range(n_scans)]
+    """Scans to rows of text: by ID, or by position if it is `in_order` or they have none."""
+    n_scans, ids = listing.n_scans, None if in_order else listing.ids
+    names = listing.ids or [f"row {row + 1}" for row in range(n_scans)]
     if table is None:
         wanted = _meeting_all(names, pd.DataFrame(), [], {}, options, account)
         return Joined(
@@ -44,18 +49,28 @@ def join(
         )
     met = _rows_meeting(table, options)
     chosen = np.logical_and.reduce([np.ones(len(table), bool), *met.values()])
+    other_visit = _other_visit(ids or [], table, chosen, options)
     if ids is None:
-        column = _ids_by_position(table, n_scans, options, account)
+        column = _ids_by_position(table, n_scans, in_order, options, account)
         claims = [[row] for row in range(n_scans)]
     else:
-        claims, column = match_rows(ids, table, chosen, options)
+        of_files = listing.folder is not None
+        claims, column = match_rows(
+            ids, table.drop(columns=other_visit or []), chosen, of_files, options
+        )
         account.matched_by = f"ID, in column {column!r}"
     rows = np.array([next((row for row in claim if chosen[row]), -1) for claim in claims])
     wanted = _meeting_all(names, table, claims, met, options, account)
+    if other_visit:
+        _check_one_session(list(compress(names, wanted)), other_visit, account)
     if ids is not None:
         account.scans_without_row = [ids[scan] for scan in np.flatnonzero(wanted & (rows < 0))]
         unclaimed = table[column][chosen & ~np.isin(np.arange(len(table)), rows)]
-        account.rows_without_scan = [label or f"line {line}" for line, label in unclaimed.items()]
+        scanned = {"", *table[column].iloc[rows[rows >= 0]]}  # as at another visit
+        account.rows_without_scan = [
+            f"{label} line {line}".strip() if label in scanned else label
+            for line, label in unclaimed.items()
+        ]
     if met or not keep_unmatched:
         account.exclude("No row in the table", len(account.scans_without_row))
         wanted &= rows >= 0
@@ -74,6 +89,31 @@ def join(
         whose.append(column)
     labels += [[key or None for key in person_keys(_cells(table[name], rows))] for name in whose]
     return Joined(pd.Index(names, name=column or "id"), rows, wanted, labels, column)
+
+
+def _other_visit(
+    ids: Sequence[str], table: pd.DataFrame, chosen: np.ndarray, options: ReadOptions
+) -> str | None:
+    """The session column, if a condition on it chose a visit at which nobody was scanned."""
+    for text in options.where:
+        name = conditions.parse(text, table.columns).column
+        for column, cells in table.items():
+            if plain(column) == plain(name) and conditions.SESSION_COLUMN.fullmatch(plain(name)):
+                scanned = {conditions.scan_of(label).session for label in ids} - {""}
+                if scanned and scanned.isdisjoint(map(conditions.session_key, cells[chosen])):
+                    return str(column)
+    return None
+
+
+def _check_one_session(ids: Sequence[str], column: str, account: Account) -> None:
+    sessions = sorted(conditions.sessions_in(ids).dropna().unique())
+    if len(sessions) > 1:
+        name = "ses" if plain(column) == "session" else "session"
+        raise ValueError(
+            f"Expected scans of one session for the rows chosen by {column!r}; they are of "
+            f"{some(sessions)}. Add a condition, as in {option('where', f'{name}={sessions[0]}')}."
+        )
+    account.note(f"Joined scans of session {some(sessions)} to rows with another {column!r}.")
 
 
 def _rows_meeting(table: pd.DataFrame, options: ReadOptions) -> dict[str, np.ndarray]:
@@ -123,19 +163,43 @@ def _meeting_all(
 
 
 def _ids_by_position(
-    table: pd.DataFrame, n_scans: int, options: ReadOptions, account: Account
+    table: pd.DataFrame, n_scans: int, in_order: bool, options: ReadOptions, account: Account
 ) -> str | None:
     """The table's column of IDs, if any, once it is safe to match by position."""
+    remedy = (
+        f"List the IDs in the stack's order, one a line, and give that file with {option('ids')}."
+    )
     if len(table) != n_scans:
         raise ValueError(
             f"The stack has {n_scans} scans and no IDs, and the table has {len(table)} rows, so "
-            f"they cannot be matched by position. Name the scans with {option('ids')}."
+            f"they cannot be matched by position. {remedy}"
         )
+    named = id_columns(table, options) or [
+        name for place, (name, cells) in enumerate(table.items()) if _like_ids(cells, place == 0)
+    ]
+    column = max(named, key=lambda name: table[name].nunique(), default=None)
+    if in_order:
+        account.matched_by = "position, as the table lists the scans in order"
+        return column
+    # Row numbers under a name such as id are always sorted, so every column of people must be.
+    for name in [name for name in named if PERSON_COLUMN.fullmatch(plain(name))] or named:
+        labels = [cell for cell in table[name] if cell.casefold() not in MISSING]
+        if not any(labels == sorted(labels, key=key) for key in (str, str.casefold, natural_key)):
+            raise ValueError(
+                f"The stack has no IDs, and those in column {name!r} are not sorted "
+                f"({some(labels, 3)}), so the two may be in different orders. {remedy} If you "
+                "know that the stack is in the table's order, that file can be the table itself."
+            )
     account.matched_by = "position, as the stack has no IDs: check that both are in one order"
-    named = id_columns(table, options)
-    if not named and table.iloc[:, 0].str.match(r"(?i)sub\W?\w*\d").all():
-        named = [table.columns[0]]
-    return max(named, key=lambda name: table[name].nunique(), default=None)
+    return column
+
+
+def _like_ids(cells: pd.Series, is_first: bool) -> bool:
+    """Whether a column holds IDs, though its name is not one of the usual ones."""
+    if re.search(r"(?i:(^|[\W_])id)$|[a-z]I[Dd]$", str(cells.name)):
+        return cells.nunique() > len(cells) / 2
+    coded = cells.str.fullmatch(r"(?i)sub\W?\w*\d.*|[a-z][\w-]*\d[\w-]*|\d{5,}").all()
+    return bool(is_first and coded and cells.nunique() > len(cells) / 2)
 
 
 def _cells(column: pd.Series, rows: np.ndarray) -> list[str]:

@@ -1,6 +1,7 @@
 """A table's text as numbers, under either decimal mark, and its missing values."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,8 @@ _GROUPED = (
 NUMBER = {".": re.compile(_GROUPED.format(",", ".")), ",": re.compile(_GROUPED.format(".", ","))}
 
 
-def _value(text: str, mark: str) -> float:
+def number(text: str, mark: str) -> float:
+    """NaN for text that is no number under this decimal mark."""
     text = text.replace("\u2212", "-")
     if mark == "." and "," not in text and "_" not in text:
         try:
@@ -32,7 +34,12 @@ def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in NUMBER.values())
 
 
-def _shown_marks(cells: np.ndarray) -> set[str]:
+def is_value(text: str) -> bool:
+    """Whether a cell could stand among numbers."""
+    return text.casefold() in (*MISSING, "inf", "-inf", "-nan") or is_number(text)
+
+
+def shown_marks(cells: Collection[str]) -> set[str]:
     """The decimal marks shown by cells that can be read in one way only: 1.5, but not 1.500."""
     marks = set()
     for mark, other in (".,", ",."):
@@ -46,7 +53,7 @@ def _values(cells: np.ndarray, marks: set[str]) -> np.ndarray:
     """NaN for words, and for a cell such as 1,234 unless one decimal mark is known."""
     if len(marks) == 1:
         [mark] = marks
-        return np.array([_value(cell, mark) for cell in cells], float)
+        return np.array([number(cell, mark) for cell in cells], float)
     point, comma = _values(cells, {"."}), _values(cells, {","})
     return np.where(np.abs(point - comma) > 0, np.nan, np.fmax(point, comma))
 
@@ -63,8 +70,9 @@ def _declared(options: ReadOptions, columns: pd.Index) -> dict[str, set[str]]:
 def _one_spelling(words: np.ndarray, folded: pd.Index, values: np.ndarray) -> list[str]:
     """NYU and nyu are one site, 1,5 is 1.5, and a number in doubt must not pass for one later."""
     first = dict(zip(folded[::-1], words[::-1], strict=True))
+    first = {word: text + UNCLEAR if is_number(word) else text for word, text in first.items()}
     return [
-        first[word] + UNCLEAR * is_number(word) if np.isnan(value) else f"{value:.15g}"
+        first[word] if np.isnan(value) else f"{value:.15g}"
         for word, value in zip(folded, values, strict=True)
     ]
 
@@ -76,7 +84,7 @@ def typed(
 
     Other columns stay text, so that a stray word only matters in a column that is used.
     """
-    shown = [_shown_marks(cells.to_numpy()) for _, cells in table.items()]
+    shown = [shown_marks(list(cells)) for _, cells in table.items()]
     everywhere = set().union(*shown)
     declared = _declared(options, table.columns)
     columns, n_declared = [], 0
@@ -90,7 +98,7 @@ def typed(
         values = _values(words, marks)
         folded = pd.Index([word.casefold() for word in words], dtype=object)
         coded = folded.isin(declared[name])
-        coded |= np.isin(values, [_value(code, ".") for code in declared[name]])
+        coded |= np.isin(values, [number(code, ".") for code in declared[name]])
         n_declared += coded[places].sum()
         absent = coded | folded.isin(MISSING)
         if not is_identifier(name) and not np.isnan(values[~absent]).any():

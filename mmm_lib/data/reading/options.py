@@ -25,11 +25,9 @@ class ReadOptions(BaseModel, extra="forbid", frozen=True):
         default=(), description="a code for missing, such as -9999, or COLUMN=99 for one column"
     )
     decimal: Literal[".", ","] | None = Field(default=None, description="the table's decimal mark")
-    encoding: str = Field(
-        default="utf-8-sig", description="the table's text encoding, if not UTF-8"
-    )
+    encoding: str = Field(default="utf-8", description="the table's text encoding, if not UTF-8")
     sheet: str | None = Field(
-        default=None, description="the sheet to read, in a workbook with several"
+        default=None, description="the sheet to read in a workbook, or A,B to combine several"
     )
     ids: Path | None = Field(
         default=None, description="a text file naming a stack's rows, one ID a line"
@@ -46,11 +44,21 @@ class ReadOptions(BaseModel, extra="forbid", frozen=True):
         description="the parcel count, which tells how unlabelled time series lie",
     )
     fisher_z: bool | None = Field(
-        default=None, description="whether the values are Fisher z, not r"
+        default=None, description="convert Fisher z to r, or keep the values as they are"
+    )
+    measure: str | None = Field(
+        default=None,
+        min_length=1,
+        description="what the values are, such as 'partial correlation'; 'pearson' skips the check",
     )
     edge_order: Literal["lower", "upper"] | None = Field(
         default=None,
         description="the triangle of edge vectors, by rows; MATLAB's tril mask gives upper",
+    )
+    atlas: str | None = Field(
+        default=None,
+        description="the atlas that made the data: a name such as schaefer200-17, a label volume "
+        "or a table of MNI coordinates",
     )
     atlas_table: Path | None = Field(
         default=None, description="a table that names the parcels, or maps 7- to 17-network order"
@@ -66,6 +74,24 @@ class ReadOptions(BaseModel, extra="forbid", frozen=True):
     @classmethod
     def _one_or_several(cls, given: object) -> object:
         return [given] if isinstance(given, str | int | float) else given
+
+    @field_validator("atlas", mode="before")
+    @classmethod
+    def _name_or_path(cls, given: object) -> object:
+        return str(given) if isinstance(given, Path) else given
+
+    @field_validator("measure")
+    @classmethod
+    def _one_spelling(cls, name: str | None) -> str | None:
+        folded = name and name.strip().casefold()
+        return "pearson" if folded in ("pearson", "pearson's r", "r", "correlation") else folded
+
+    @property
+    def keeps_values(self) -> bool:
+        """Whether the user asked for the values as they are."""
+        if self.fisher_z is not None:
+            return not self.fisher_z
+        return self.measure not in (None, "pearson")
 
     @field_validator("encoding")
     @classmethod

@@ -1,7 +1,7 @@
-"""Everyone's connectivity, from a stack or from one file a run."""
+"""Everyone's connectivity: first who there is, and then the edges of those who are wanted."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -9,139 +9,154 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from mmm_lib.data.account import Account, some
-from mmm_lib.data.atlas import N_CORTICAL
-from mmm_lib.data.connectivity import count_parcels, release_pages
+from mmm_lib.data.account import Account, Count
+from mmm_lib.data.connectivity import MIN_TIME_POINTS, count_parcels, release_pages
 from mmm_lib.data.parcel_order import order_by_name, parcel_places
-from mmm_lib.data.reading import binary_files, edges, limits
-from mmm_lib.data.reading.folders import CONN_SCAN, Run, find_scans
+from mmm_lib.data.reading import bids, edges, files, limits, stacks
+from mmm_lib.data.reading.bids import RunFiles
+from mmm_lib.data.reading.edges import Edges, Origin
+from mmm_lib.data.reading.folders import CONN_SCAN, Folder, find_scans
+from mmm_lib.data.reading.gaps import mean_of_runs, rows_of
 from mmm_lib.data.reading.limits import naming
-from mmm_lib.data.reading.options import ReadOptions, option
+from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.stored import Stored
-from mmm_lib.data.reading.tables import read_text
-from mmm_lib.data.reading.text_files import are_numbered, read_text_array
-from mmm_lib.data.scores import is_identifier
+from mmm_lib.data.reading.text_files import are_numbered
 
-READERS = {
-    ".npy": binary_files.read_npy,
-    ".npz": binary_files.read_npz,
-    ".mat": binary_files.read_mat,
-    ".nii": binary_files.read_cifti,
-    **dict.fromkeys((".tsv", ".csv", ".txt", ".1d"), read_text_array),
-}
 Source = tuple[str, Callable[[], Stored]]  # what to call one run in a message, and how to get it
 
 
 @dataclass
 class Scans:
     fc: np.ndarray
-    ids: list[str] | None = None
+    frames: np.ndarray  # NaN where it is not known
     parcels: tuple[str, ...] | None = None
+    origins: set[Origin] = field(default_factory=set)
+    names: list[str] = field(default_factory=list)  # of files and variables that held no series
+    files: list[Path] = field(default_factory=list)
+
+
+@dataclass
+class Listing:
+    """The scans that a path holds, before any is converted."""
+
+    n_scans: int
+    ids: list[str] | None
+    read: Callable[[np.ndarray], Scans]  # from the positions of the scans that are wanted
+    folder: Folder | None = None
     table: pd.DataFrame | None = None  # phenotypes kept in the same file, as text
+    mapped_bytes: int = 0  # of edges that can be used where they lie, on disk
 
 
-def read_scans(path: Path, skip: Sequence[Path], options: ReadOptions, account: Account) -> Scans:
+def list_scans(path: Path, skip: Sequence[Path], options: ReadOptions, account: Account) -> Listing:
     with naming(path):
-        found = find_scans(path, skip, options.atlas_table is not None, account)
-    files = [file for runs in found.values() for run in runs for file in run]
-    account.files += map(str, files)
-    if len(files) == 1:
-        with naming(files[0]):
-            return _read_one_file(files[0], next(iter(found)), options, account)
-    ids: list[str] | None = list(found)
+        folder = find_scans(path, skip, options, account)
+    scans, ids = list(folder.scans.values()), list(folder.scans)
+    first, n_runs = scans[0][0].files, sum(map(len, scans))
+    if n_runs == len(first) == 1 and not bids.SCAN.match(first[0].name):
+        account.files.append(str(first[0]))
+        with naming(first[0]):
+            listing = _one_file(first[0], ids[0], options, account)
+        account.start("Scans found", listing.n_scans)
+        return listing
     if options.ids is not None:
-        if not CONN_SCAN.match(files[0].name):
+        if not CONN_SCAN.match(first[0].name):
             raise ValueError(f"{path}: these files' names give their IDs. Leave out --ids.")
-        ids = _stack_ids(path, None, len(found), options, account)
-    for file in files:  # before the long part
-        with naming(file):
-            limits.check_file(file, limits.MAX_SCAN_BYTES)
-    if len(found) < sum(map(len, found.values())):
+        ids = stacks.stack_ids(path, None, len(scans), options, account) or ids
+    if n_runs > len(scans):
+        account.counts.append(Count("Runs found", 0, n_runs))
+    account.start("Scans, with runs averaged" if n_runs > len(scans) else "Scans found", len(scans))
+    return Listing(
+        len(scans),
+        ids,
+        lambda rows: _read_files([scans[r] for r in rows], options, account),
+        folder,
+    )
+
+
+def _read_files(scans: list[list[RunFiles]], options: ReadOptions, account: Account) -> Scans:
+    runs = [run for scan in scans for run in scan]
+    for run in runs:  # before the long part
+        for file in run.files:
+            with naming(file):
+                limits.check_file(file, limits.MAX_SCAN_BYTES)
+        account.files += [str(file) for file in (*run.files, run.outliers) if file]
+    if len(runs) > len(scans):
         account.note("Averaged the runs of each session.")
+    if any(run.n_volumes for run in runs):
+        account.note("Read shortened matrices (desc-NNvolumes) where there was nothing else.")
+    interpolated: list[RunFiles] = []
     sources = [
-        [(" with ".join(map(str, run)), partial(_load_run, run, options)) for run in runs]
-        for runs in found.values()
-    ]
-    return replace(_gather(sources, options, account), ids=ids)
-
-
-def _load(path: Path, options: ReadOptions, limit: int) -> Stored:
-    if path.suffix.lower() not in READERS:
-        raise ValueError(f"Expected a name ending in {some(READERS, 10)}. Convert or rename it.")
-    limits.check_file(path, limit)
-    stored = READERS[path.suffix.lower()](path, options, limit)
-    values = stored.values
-    if values.dtype.kind not in "fiu" or values.size < 2:
-        raise ValueError(
-            f"Expected an array of real numbers; got {values.dtype} of shape {values.shape}. "
-            "Save the connectivity as floats."
-        )
-    return stored
-
-
-def _load_run(run: Run, options: ReadOptions) -> Stored:
-    stored, *subcortex = (_load(file, options, limits.MAX_SCAN_BYTES) for file in run)
-    if stored.values.ndim == 3:
-        stored.values = np.squeeze(stored.values)
-    for deep in subcortex:
-        if len(deep.values) != len(stored.values) or not (stored.parcels and deep.parcels):
-            raise ValueError(
-                "Expected named time series of one length; got shapes "
-                f"{stored.values.shape} and {deep.values.shape}. Take both from one XCP-D run."
+        [
+            (
+                " with ".join(map(str, run.files)),
+                partial(files.load_run, run, options, interpolated),
             )
-        stored.values = np.hstack([stored.values[:, :N_CORTICAL], deep.values])
-        stored.parcels = stored.parcels[:N_CORTICAL] + deep.parcels
-    return stored
+            for run in scan
+        ]
+        for scan in scans
+    ]
+    found = _gather(sources, options, account)
+    found.files = [file for run in runs for file in run.files]
+    series = [run for run in runs if bids.is_series(run.files[0])]
+    if interpolated:
+        account.note("Left out the volumes that each run's outliers file flags.")
+        if lacking := [run for run in series if run.outliers is None]:
+            raise ValueError(
+                f"{lacking[0].files[0]}: Expected an _outliers.tsv file beside it, since other "
+                "runs keep their censored volumes; there is none. Copy it from XCP-D's output."
+            )
+    return found
 
 
 def _gather(sources: Sequence[Sequence[Source]], options: ReadOptions, account: Account) -> Scans:
     """One row a scan, the mean of its runs, in the parcels of the first."""
-    scans, first = Scans(np.empty((0, 0))), ""
+    scans, first = Scans(np.empty((0, 0)), np.full(len(sources), np.nan)), ""
 
-    def read(run: Source, options: ReadOptions) -> np.ndarray:
-        nonlocal scans, first
+    def read(run: Source, options: ReadOptions) -> Edges:
+        nonlocal first
         name, load = run
         with naming(name):
             stored = load()
-            row = edges.scan_edges(stored, options, account)
-            names = _parcel_names(stored, len(row))
+            found = edges.scan_edges(stored, options)
+            names = _parcel_names(stored, len(found.values))
             if not scans.fc.size:
-                limits.check_memory(4 * len(sources) * len(row))
-                scans, first = Scans(np.empty((len(sources), len(row)), np.float32)), name
+                limits.check_memory(4 * len(sources) * len(found.values))
+                scans.fc, first = np.empty((len(sources), len(found.values)), np.float32), name
             scans.parcels = scans.parcels or names
-            return _like_first(row, names, scans, first, account)
+            scans.origins |= found.origins
+            if Origin.SERIES not in found.origins:
+                scans.names += [Path(name).name, stored.variable]
+            values = _like_first(found.values, names, scans, first, account)
+            return Edges(values, found.origins, np.fmin(found.frames, stored.frames))
+
+    def fill(row: int, options: ReadOptions) -> None:
+        runs = [read(run, options) for run in sources[row]]
+        scans.fc[row] = mean_of_runs([run.values for run in runs])
+        short = [run.frames < MIN_TIME_POINTS for run in runs]
+        scans.frames[row] = sum(
+            r.frames for r, s in zip(runs, short, strict=True) if all(short) or not s
+        )
 
     undecided = []
     quiet = None if len(sources) > 1 else True
-    for row, runs in enumerate(tqdm(sources, "Reading", unit="scan", disable=quiet, leave=False)):
+    for row in tqdm(range(len(sources)), "Reading", unit="scan", disable=quiet, leave=False):
         try:
-            mean = _mean([read(run, options) for run in runs])
-            scans.fc[row] = mean
+            fill(row, options)
         except edges.UnknownScaleError as error:
             undecided.append(row)
             unknown = error.with_traceback(None)
-    if undecided and edges.CONVERTED not in account.notes:
+    if undecided and Origin.FISHER_Z not in scans.origins:
         raise unknown
-    as_z = options.model_copy(update={"fisher_z": True})  # as the cohort's other matrices showed
-    for row in undecided:
-        scans.fc[row] = _mean([read(run, as_z) for run in sources[row]])
+    for row in undecided:  # as the cohort's other matrices showed
+        fill(row, options.model_copy(update={"fisher_z": True}))
     return scans
-
-
-def _mean(runs: list[np.ndarray]) -> np.ndarray:
-    """Each edge's mean over the runs that have it."""
-    if len(runs) == 1:
-        return runs[0]
-    values = np.nan_to_num(runs)
-    with np.errstate(invalid="ignore"):
-        return values.sum(axis=0) / np.count_nonzero(values, axis=0)
 
 
 def _parcel_names(stored: Stored, n_edges: int) -> tuple[str, ...] | None:
     names = stored.parcels
     if names is None or len(names) == count_parcels(n_edges):
         return names
-    if are_numbered(names) or len(names) in (n_edges, stored.values.size):
+    if are_numbered(names) or len(names) in (n_edges, stored.values.size, *stored.values.shape):
         return None  # they label times or edges
     raise ValueError(
         f"Expected a name for each of {count_parcels(n_edges)} parcels; got {len(names)}. "
@@ -156,7 +171,7 @@ def _like_first(
     if len(row) != scans.fc.shape[1]:
         raise ValueError(
             f"Expected {count_parcels(scans.fc.shape[1])} parcels, as in {first}; got {n_parcels}. "
-            "Use one atlas for everyone and keep its empty parcels, or give a glob that picks one."
+            "Use one atlas for everyone and keep its empty parcels, or move this file away."
         )
     if names is None or scans.parcels is None or names == scans.parcels:
         return row
@@ -165,90 +180,38 @@ def _like_first(
     return row[parcel_places(n_parcels, order)]
 
 
-def _read_one_file(path: Path, label: str, options: ReadOptions, account: Account) -> Scans:
-    stored = _load(path, options, limits.MAX_STACK_BYTES)
-    stack = _people_first(stored, options)
+def _one_file(path: Path, label: str, options: ReadOptions, account: Account) -> Listing:
+    stored = files.load(path, options, limits.MAX_STACK_BYTES)
+    stack = stacks.people_first(stored, options)
     if stack is None:
-        return replace(_gather([[("", lambda: stored)]], options, account), ids=[label])
-    if stack.ndim == 2:
-        fc = edges.vector_edges(stack, stored, options, account)
-        named = stored.orientation is None
-        scans = Scans(fc, parcels=_parcel_names(stored, fc.shape[1]) if named else None)
-    else:
-
-        def load(row: int) -> Stored:
-            values = np.array(stack[row])
-            release_pages(stored.values)
-            return replace(stored, values=values)
-
-        sources = [[(f"scan {row + 1}", partial(load, row))] for row in range(len(stack))]
-        scans = _gather(sources, options, account)
-    scans.ids = _stack_ids(path, stored.ids, len(stack), options, account)
-    if stored.phenotypes is not None and len(stored.phenotypes) == len(stack):
-        scores = pd.DataFrame(stored.phenotypes.reshape(len(stack), -1))
-        scans.table = scores.map("{:.17e}".format).rename(columns=lambda place: f"y{place + 1}")
-    return scans
-
-
-def _people_first(stored: Stored, options: ReadOptions) -> np.ndarray | None:
-    """The file's array with people on the first axis; None if it holds one scan."""
-    values = stored.values
-    if values.ndim > 3:
-        raise ValueError(
-            f"Expected at most three axes; got shape {values.shape}. Save one scan a person."
+        source = (str(path), lambda: stored)
+        return Listing(
+            1, [label], lambda _: replace(_gather([[source]], options, account), files=[path])
         )
-    if values.ndim == 3:
-        last = np.moveaxis(values, 2, 0)
-        layouts = [last, values] if stored.matlab else [values, last]
-        matrices = [stack for stack in layouts if _holds_matrices(stack)]
-        return (matrices or [s for s in layouts if s.shape[1] == s.shape[2]] or layouts)[0]
-    if values.ndim < 2 or stored.holds or options.orientation:
-        return None
-    n_rows, n_columns = values.shape
-    if min(values.shape) == 1:
-        return values.reshape(1, -1) if stored.ids else None
-    corner = np.asarray(values[: min(n_columns, 64), : min(n_rows, 64)])
-    if len(corner) > 2 and corner.any() and edges.symmetric(corner) is not None:
-        return None
-    # Time series can have a triangular number of parcels or times too, but not 5,000 parcels.
-    like_r = options.fisher_z is not None or not np.any(np.abs(corner) > edges.MAX_R)
-    if max(values.shape) <= edges.MAX_PARCELS:
-        labelled_series = stored.orientation is not None and not (stored.ids and like_r)
-        edges_fit = (
-            options.n_parcels and options.n_parcels * (options.n_parcels - 1) // 2 in values.shape
-        )
-        if labelled_series or (options.n_parcels in values.shape and not edges_fit):
-            return None
-    wide = edges.is_edge_count(n_columns) or n_columns > edges.MAX_PARCELS
-    if (
-        edges.is_edge_count(n_rows)
-        and n_rows > n_columns
-        and like_r
-        and (stored.matlab or not wide)
-    ):
-        return values.T
-    return values if wide else None
 
+    def one(row: int) -> Stored:
+        values = np.array(stack[row])
+        release_pages(stored.values)
+        return replace(stored, values=values)
 
-def _holds_matrices(stack: np.ndarray) -> bool:
-    return all(edges.symmetric(np.asarray(stack[row])) is not None for row in (0, -1))
+    def read(rows: np.ndarray) -> Scans:
+        with naming(path):
+            if stack.ndim != 2:
+                scans = _gather(
+                    [[(f"scan {r + 1}", partial(one, r))] for r in rows], options, account
+                )
+            else:
+                found = edges.vector_edges(rows_of(stack, rows), stored, options)
+                named = (
+                    _parcel_names(stored, found.values.shape[1])
+                    if stored.orientation is None
+                    else None
+                )
+                scans = Scans(found.values, np.full(len(rows), np.nan), named, found.origins)
+        scans.names = [] if scans.origins == {Origin.SERIES} else [path.name, stored.variable]
+        return replace(scans, files=[path])
 
-
-def _stack_ids(
-    path: Path, ids: list[str] | None, n_scans: int, options: ReadOptions, account: Account
-) -> list[str] | None:
-    beside = path.parent / f"{path.stem}_ids.txt"
-    source = options.ids or (beside if ids is None and beside.is_file() else None)
-    if source is not None:
-        with naming(source):
-            limits.check_file(source, limits.MAX_SCAN_BYTES)
-            lines = read_text(source, options.encoding).splitlines()
-        ids = [label for line in lines if (label := line.strip(" \t\"',;"))]
-        ids = ids[1:] if ids and is_identifier(ids[0]) else ids
-        account.files.append(str(source))
-    if ids is not None and len(ids) != n_scans:
-        raise ValueError(
-            f"Expected an ID for each of {n_scans} scans; {source or 'the file'} has {len(ids)}. "
-            f"List them in the stack's order, one a line, and give {option('ids')}."
-        )
-    return ids
+    ids = stacks.stack_ids(path, stored.ids, len(stack), options, account)
+    table = stored.table if stored.table is not None and len(stored.table) == len(stack) else None
+    mapped = stack.nbytes if isinstance(stack, np.memmap) and stack.ndim == 2 else 0
+    return Listing(len(stack), ids, read, table=table, mapped_bytes=mapped)

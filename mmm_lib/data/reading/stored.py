@@ -4,15 +4,19 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 
 @dataclass
 class Stored:
-    values: np.ndarray
+    values: np.ndarray  # of objects, for a MATLAB cell array with one scan a cell
     parcels: tuple[str, ...] | None = None  # names, or the numbers that head the columns
     ids: list[str] | None = None  # of a stack's rows
-    holds: Literal["matrix", "series"] | None = None
-    orientation: str | None = None
+    # Both "vectors" and "edges" have a row a person; "edges" are known to be in our order.
+    holds: Literal["matrix", "series", "vectors", "edges"] | None = None
+    orientation: str | None = None  # what labels or the format suggest, if this is a time series
     fisher_z: bool | None = None
     matlab: bool = False
-    phenotypes: np.ndarray | None = None
+    variable: str = ""
+    frames: float = np.nan  # behind a matrix, where the files beside it tell
+    table: pd.DataFrame | None = None  # phenotypes kept in the same file, as text

@@ -1,0 +1,86 @@
+"""Edges whose labels name their two parcels, such as ``Insula.Caudate`` or ``edge_2_1``."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from mmm_lib.data.connectivity import vectorize
+
+JOINT = re.compile(r"[\W_]+(?:(?:to|x|vs|with|and)[\W_]+)?", re.I)
+PREFIX = re.compile(r"(?i)^(edge|conn\w*?|corr\w*?|(rs)?fc|[rzx])([\W_]+|(?=\d))")
+Pair = tuple[str, str]
+
+
+class NamedEdges(NamedTuple):
+    parcels: tuple[str, ...]
+    labels: np.ndarray  # the positions of the labels that are edges
+    places: np.ndarray  # for each of our edges, its position among those; -1 if it is absent
+
+    def in_our_order(self, values: np.ndarray) -> np.ndarray:
+        """From values of shape (n_people, len(labels))."""
+        return np.where(self.places < 0, np.nan, values[:, self.places])
+
+
+@lru_cache(maxsize=2)
+def edges_named(labels: tuple[str, ...]) -> NamedEdges | None:
+    """The edges among labels, if those join nearly every two of some parcels."""
+    bare = [re.sub(r"^\((.*)\)$", r"\1", label).replace("'", "") for label in labels]
+    return edges_joining(_pairs(bare)) or edges_joining(_pairs([PREFIX.sub("", b) for b in bare]))
+
+
+def _pairs(labels: Sequence[str]) -> list[Pair | None]:
+    """Parcel names hold separators too; the true halves of a label recur in many others."""
+    splits = [
+        [(label[: joint.start()], label[joint.end() :]) for joint in JOINT.finditer(label)]
+        for label in labels
+    ]
+    chosen = [pair for pairs in splits for pair in pairs]
+    best: list[Pair | None] = []
+    for _ in range(2):  # the second count, of the chosen halves alone, settles ties
+        uses = Counter(name for pair in chosen for name in pair if name)
+        ranked = [{pair: min(uses[pair[0]], uses[pair[1]]) for pair in pairs} for pairs in splits]
+        best = [max(ranks, key=ranks.__getitem__, default=None) for ranks in ranked]
+        chosen = [pair for pair in best if pair]
+    uses = Counter(name for pair in chosen for name in pair if name)
+    least = max(3, max(uses.values(), default=0) / 3)
+    return [pair if pair and min(uses[name] for name in pair) >= least else None for pair in best]
+
+
+def edges_joining(pairs: Sequence[Pair | None]) -> NamedEdges | None:
+    """The edges of some pairs of parcels. A pair may come in both directions, or with itself."""
+    found = {place: pair for place, pair in enumerate(pairs) if pair}
+    names = list(dict.fromkeys(name for pair in found.values() for name in pair))
+    n_parcels = len(names)
+    distinct = {frozenset(pair) for pair in found.values() if pair[0] != pair[1]}
+    # Labels such as Left_V1 pair two sets of words, and so cover about half of all pairs at most.
+    if n_parcels < 3 or len(distinct) <= 0.7 * n_parcels * (n_parcels - 1) / 2:
+        return None
+    if len(set(found.values())) < len(found):
+        twice = Counter(found.values()).most_common(1)[0][0]
+        raise ValueError(f"Expected each edge once; {' to '.join(twice)} repeats. Keep one.")
+    number = {name: place for place, name in enumerate(names)}
+    ends = np.array([[number[a], number[b]] for a, b in found.values()]).T
+    order = _parcel_order(ends, n_parcels)
+    places = np.full((n_parcels, n_parcels), -1)
+    places[ends[1], ends[0]] = places[ends[0], ends[1]] = np.arange(len(found))
+    return NamedEdges(
+        tuple(names[parcel] for parcel in order),
+        np.array(list(found)),
+        vectorize(places[np.ix_(order, order)]),
+    )
+
+
+def _parcel_order(ends: np.ndarray, n_parcels: int) -> np.ndarray:
+    """The order of the matrix that was unrolled. In either triangle, later parcels come later."""
+    positions = np.tile(np.arange(ends.shape[1]), 2)
+    lateness = np.bincount(ends.ravel(), positions) / np.bincount(ends.ravel())
+    as_second = np.bincount(ends[1], minlength=n_parcels)
+    if len(set(as_second)) < n_parcels:
+        return np.argsort(lateness, kind="stable")
+    # This survives a sorting of the columns, but does not say which way it runs.
+    backwards = np.corrcoef(as_second, lateness)[0, 1] < -0.8
+    return np.argsort(-as_second if backwards else as_second)

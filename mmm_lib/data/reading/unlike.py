@@ -1,0 +1,126 @@
+"""What makes a person's files unlike, and a glob that picks one kind."""
+
+import glob
+import os
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from mmm_lib.data.account import some
+from mmm_lib.data.people import OCCASION
+
+SUBJECT = re.compile(r"(?<![a-z0-9])sub-[a-z0-9]+", re.I)
+BIDS_WORD = re.compile(r"[a-z]+-[A-Za-z0-9+]+|[^\W_]+")
+WORD = re.compile(r"\d{3,}(?=[A-Za-z])|[^\W_]+")
+DIRECTION = re.compile(r"dir-\w+|(acq-)?(ap|pa|lr|rl)", re.I)
+VISIT = re.compile(
+    r"(t|tp|v|w|m|y|mr|fu|bl|visit|wave|time|timepoint|day|week|month|year|scan|rest)\d+"
+    r"|\d+(d|w|wk|m|mo|y|yr|days?|weeks?|months?|years?)|(19|20)\d{6}"
+    r"|pre|post|before|after|baseline|bl|fu|followup|follow|up|test|retest",
+    re.I,
+)
+# These must agree between people too.
+SETTINGS = ("task", "atlas", "space", "desc", "feature", "reg", "condition")
+LIKELY_WANTED = re.compile(r"task-rest|^rest|4S456|Schaefer|Glasser|Gordon|signals|series", re.I)
+
+
+class Names:
+    """The words in some files' paths, below the folder that they share."""
+
+    def __init__(self, given: Path, files: Collection[Path]) -> None:
+        self.files, self.from_glob = files, not given.is_dir()
+        folders = {str(file.parent) for file in files}
+        self.root = Path(os.path.commonpath(folders)) if self.from_glob else given
+        self.word = BIDS_WORD if any(SUBJECT.search(str(file)) for file in files) else WORD
+
+    def parts(self, file: Path) -> tuple[str, ...]:
+        return file.parts[len(self.root.parts) :]
+
+    def traits(self, file: Path) -> frozenset[str]:
+        """All but the person, the session, the run and the direction."""
+        name = OCCASION.sub("", SUBJECT.sub("", "_" + "_".join(self.parts(file))))
+        return frozenset(w for w in self.word.findall(name) if not DIRECTION.fullmatch(w))
+
+    def refusal(self, unlike: set[str]) -> ValueError:
+        settings = _by_setting(unlike)
+        sentences = [
+            f"Expected files of one {setting}; found {some(sorted(values), 8)}."
+            for setting, values in settings.items()
+            if len(values) > 1
+        ]
+        if others := sorted(w for w in unlike if len(settings.get(_setting(w)[0], ())) < 2):
+            sentences.append(
+                "Expected a person's files to differ only in their run, direction or session; "
+                f"they also differ in {some(others, 8)}."
+            )
+        return ValueError(
+            f"{' '.join(sentences)} Give a glob that picks one kind, such as "
+            f"--fc {shlex.quote(self._glob(unlike))} (the first argument in Python)."
+        )
+
+    def _glob(self, unlike: set[str]) -> str:
+        kinds = {file: self.traits(file) & unlike for file in self.files}
+        counts = Counter(kinds.values())
+        # A glob cannot ask for a word to be absent.
+        whole = [kind for kind in counts if not any(kind < other for other in counts)]
+
+        def appeal(kind: frozenset[str]) -> tuple[int, int, int]:
+            rest = any("rest" in word.casefold() for word in kind)
+            return rest, sum(bool(LIKELY_WANTED.search(word)) for word in kind), counts[kind]
+
+        best = max(sorted(whole, key=sorted), key=appeal)
+        keep = set(best)
+        if self.from_glob:  # so that the new glob is as narrow as the user's
+            words = ({*self.word.findall("_".join(self.parts(file)))} for file in self.files)
+            keep |= set.intersection(*words)
+        *folders, name = self.parts(next(file for file, kind in kinds.items() if kind == best))
+        patterns = [self._pattern(folder, keep) or "**" for folder in folders]
+        path = "/".join([*patterns, self._pattern(name, keep) or "*"])
+        return str(Path(glob.escape(str(self.root)), re.sub(r"(\*\*/)+", "**/", path)))
+
+    def _pattern(self, part: str, keep: set[str]) -> str:
+        """A name with a star for all but some words; empty if it has none of them."""
+        pattern, end = "", 0
+        for word in self.word.finditer(part):
+            if word[0] in keep:
+                start = word.start()
+                if start > end or (start and "-" in word[0]):
+                    before = part[start - 1]  # so that gsr is not also nogsr
+                    pattern += (
+                        "*" if "-" in word[0] or before.isdigit() else f"*{glob.escape(before)}"
+                    )
+                end = word.end() + 1
+                pattern += glob.escape(part[start:end])
+        return pattern + "*" if pattern and end < len(part) else pattern
+
+
+def _setting(word: str) -> tuple[str, str]:
+    """``("atlas", "Glasser")`` for ``seg-Glasser``; CONN's conditions count too."""
+    key, _, value = re.sub(r"^Condition(?=\d)", "condition-", word).partition("-")
+    return "atlas" if key == "seg" else key, value
+
+
+def _by_setting(words: Iterable[str]) -> dict[str, set[str]]:
+    values = defaultdict(set)
+    for key, value in map(_setting, sorted(words)):
+        if value and key in SETTINGS:
+            values[key].add(value)
+    return values
+
+
+def mixed_settings(words: set[str]) -> set[str]:
+    """The words of each setting that takes several values."""
+    settings = _by_setting(words)
+    return {word for word in words if len(settings.get(_setting(word)[0], ())) > 1}
+
+
+def differences(groups: Iterable[Collection[frozenset[str]]]) -> set[str]:
+    """The words that some of a group's files have, and others lack."""
+    return {
+        word
+        for group in groups
+        for word in set().union(*group)
+        if not all(word in traits for traits in group)
+    }
