@@ -1,29 +1,32 @@
 """Haufe importance in one study: what covaries with the prediction, and how steadily."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mmm_lib.analysis.cross_validation import predict_fold
-from mmm_lib.analysis.design import Design, Fold, repeated_folds
-from mmm_lib.data.connectivity import row_blocks
+from mmm_lib.analysis.computed import PhenotypeResult
+from mmm_lib.analysis.design import Fold, repeated_folds
+from mmm_lib.analysis.probabilities import Refit
+from mmm_lib.data.connectivity import count_parcels
+from mmm_lib.evaluation.importance import haufe
 from mmm_lib.evaluation.metrics import pearson_r
-from mmm_lib.models.features import Features
 
 SPLIT_HALVES = 10
+# By Spearman and Brown, the whole study's map then has a reliability of 0.4.
+STABLE_SPLIT_HALF_R = 0.25
 
 
-class Fits(NamedTuple):
-    """Arrays with a row a fit: on everyone, on each fold, and on pairs of disjoint halves."""
+class Maps(NamedTuple):
+    """Importance with a row a fit: on everyone, on each fold, and on pairs of disjoint halves."""
 
     everyone: np.ndarray
     folds: np.ndarray
     halves: np.ndarray
 
     def table(self) -> pd.DataFrame:
-        """A row a column: its importance, and its spread and sign over the folds."""
+        """A row a feature: its importance, and its spread and sign over the folds."""
         importance = self.everyone[0]
         return pd.DataFrame(
             {
@@ -34,53 +37,52 @@ class Fits(NamedTuple):
         )
 
     def stability(self) -> dict[str, float]:
-        """The mean r of a fold's pattern with everyone's, and between two halves' patterns."""
+        """The mean r of a fold's map with everyone's, and between two halves' maps."""
         with_everyone = [pearson_r(fold, self.everyone[0]) for fold in self.folds]
-        between = [
-            pearson_r(*pair) for pair in zip(self.halves[::2], self.halves[1::2], strict=True)
-        ]
+        between = pearson_r(self.halves[::2].T, self.halves[1::2].T)
         return {"fold_r": float(np.mean(with_everyone)), "split_half_r": float(np.mean(between))}
 
 
-def scan_weights(
-    design: Design, views: Features, method: str, folds: Sequence[Fold], seed: int
-) -> Fits:
-    """Weights on the scans in view, whose product with a feature is its Haufe importance.
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """What the method adds for each scan of the cohort, a column a fit, in the order of `Maps`.
 
-    That is the feature's covariance with what the method adds, over the fit's training people.
+    `weights` is 0 for the scans that a fit was not trained on.
     """
 
-    def weights_of(fits: Sequence[Fold]) -> np.ndarray:
-        weights = np.zeros((len(fits), len(views)))
-        for row, fit in zip(weights, fits, strict=True):
-            predictions = predict_fold(design, views, [method], fit, design.phenotype[:, None])
-            added, share = predictions[method].added[fit.train, 0], design.weights[fit.train]
-            share = share / share.sum()
-            row[design.rows[fit.train]] = share * (added - share @ added)
-        return weights
+    added: np.ndarray
+    weights: np.ndarray
 
-    scans = np.arange(len(design.rows))
-    halves = repeated_folds(design, 2, SPLIT_HALVES, seed, stratify=design.two_valued)
-    return Fits(*map(weights_of, ([Fold(0, 0, scans, scans[:0], seed)], folds, halves)))
+    @staticmethod
+    def of(result: PhenotypeResult, refit: Refit, n_scans: int, seed: int) -> "Fits":
+        design, outcome = result.design, result.design.phenotype[:, None]
+        whole = everyone(len(design.rows), seed)
+        halves = repeated_folds(design, 2, SPLIT_HALVES, seed, stratify=design.two_valued)
+        folds = [whole, *result.folds, *halves]
+        fits = [refit(whole, outcome), *result.fits, *(refit(half, outcome) for half in halves)]
+        added, weights = np.zeros((2, n_scans, len(folds)))
+        for column, (fold, fit) in enumerate(zip(folds, fits, strict=True)):
+            added[design.rows[fold.train], column] = fit.added[fold.train, 0]
+            weights[design.rows[fold.train], column] = design.weights[fold.train]
+        return Fits(added, weights)
 
-
-def patterns(weights: Fits, features: np.ndarray) -> Fits:
-    """Each fit's importance of each column of `features`, (n_scans, n_features). NaN is 0."""
-    totals = Fits(*(np.zeros((len(part), features.shape[1]), np.float32) for part in weights))
-    for rows in row_blocks(features):
-        block = np.nan_to_num(features[rows].astype(np.float32), copy=False)
-        for total, part in zip(totals, weights, strict=True):
-            total += part[:, rows].astype(np.float32) @ block
-    return totals
+    def maps(self, features: np.ndarray) -> Maps:
+        """The importance of each column of `features`, of shape (n_scans, n_features)."""
+        importance = np.ascontiguousarray(haufe(features, self.added, self.weights).T)
+        return Maps(*np.split(importance, [1, -2 * SPLIT_HALVES]))
 
 
-def network_patterns(edges: Fits, networks: Sequence[str]) -> tuple[pd.DataFrame, Fits]:
-    """The pairs of networks, and the mean importance of the edges between each pair."""
-    codes, names = pd.factorize(pd.Series(networks))
-    ends = np.sort(codes[np.array(np.tril_indices(len(codes), -1))], axis=0)
-    pairs, block, sizes = np.unique(
-        ends[1] * len(names) + ends[0], return_inverse=True, return_counts=True
-    )
-    labels = {"network_a": names[pairs // len(names)], "network_b": names[pairs % len(names)]}
-    means = (np.array([np.bincount(block, fit) / sizes for fit in part]) for part in edges)
-    return pd.DataFrame(labels | {"n_edges": sizes}), Fits(*means)
+def everyone(n_scans: int, seed: int) -> Fold:
+    """The fold of the final model."""
+    scans = np.arange(n_scans)
+    return Fold(0, 0, scans, scans[:0], seed)
+
+
+def parcel_means(edges: np.ndarray) -> np.ndarray:
+    """For each row of edges, the mean over each parcel's edges."""
+    n_parcels = count_parcels(edges.shape[1])
+    first, second = np.tril_indices(n_parcels, -1)
+    sums = [
+        np.bincount(first, row, n_parcels) + np.bincount(second, row, n_parcels) for row in edges
+    ]
+    return np.array(sums) / (n_parcels - 1)

@@ -1,16 +1,20 @@
 """The results of `analyze`, and their folder."""
 
 import json
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from mmm_lib.analysis import report
+from mmm_lib.analysis.analysis_facts import analysis_facts
+from mmm_lib.analysis.computed import MatchResult
+from mmm_lib.analysis.details import Details, stacked
+from mmm_lib.analysis.importance import FDR
 from mmm_lib.analysis.plan import Plan
+from mmm_lib.analysis.report import Report, figure_stem, marked, render, simulated_label, wrapped
 from mmm_lib.analysis.study_model import SOURCES, StudyModel
 from mmm_lib.data.account import Account
 from mmm_lib.models.sources.files import WEIGHTS
@@ -20,11 +24,26 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MARKER = "run.json"
+TABLES = ("summary", "comparisons", "folds", "predictions", "sites", "confounds", "probabilities")
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What the report says of a run, beyond its tables. Only `left_out` names anyone."""
+
+    study: dict[str, Any]
+    by_default: dict[str, str]
+    overlap_checked: bool
+    matches: dict[str, MatchResult]
+    notes: list[str]
+    left_out: list[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    """Print it for the findings. Every table is tidy, and starts with the column `phenotype`.
+    """The results of `analyze`. Print it for the findings; a notebook shows its whole report.
+
+    Every table is tidy, and starts with the column `phenotype`.
 
     Attributes
     ----------
@@ -34,11 +53,16 @@ class Analysis:
         Paired differences between methods.
     folds, predictions : DataFrame
         Each fold's scores, and each held-out prediction.
+    probabilities : DataFrame
+        For two-valued phenotypes, each scan's held-out probability of the positive class.
     importance : dict of DataFrame
-        `edges`, `stability`, and where known `networks` and `sources`.
+        `edges`, `parcels`, `stability`, and where known `networks` and `sources`.
     permuted_r : dict of ndarray
         For each phenotype, the main method's test statistic, and then that of each permutation.
     model : StudyModel
+        What `predict` applies to new people.
+    record : dict
+        The content of ``run.json``.
     """
 
     plan: Plan
@@ -46,15 +70,20 @@ class Analysis:
     comparisons: pd.DataFrame
     folds: pd.DataFrame
     predictions: pd.DataFrame
+    probabilities: pd.DataFrame
     importance: dict[str, pd.DataFrame]
     permuted_r: dict[str, np.ndarray]
     model: StudyModel
-    notes: list[str]
     record: dict[str, Any]
     account: Account | None
+    details: dict[str, Details]
+    context: Context
 
     def __repr__(self) -> str:
-        return report.findings(self)
+        return render("report.txt", **self._facts)
+
+    def _repr_html_(self) -> str:
+        return self._report.frame()
 
     @property
     def method(self) -> str:
@@ -66,74 +95,132 @@ class Analysis:
         """Whether the data or the source models are simulated."""
         return any(self.record["simulated"].values())
 
+    @property
+    def notes(self) -> list[str]:
+        """Choices that the run made, and who was left out of each phenotype."""
+        return [*self.context.notes, *self.context.left_out]
+
+    @property
+    def has_coordinates(self) -> bool:
+        """Whether enough is known of the atlas for `plot_brain`."""
+        return bool(self.importance_of(next(iter(self.details)))["parcels"]["x"].count() > 1)
+
+    @property
+    def sites(self) -> pd.DataFrame:
+        """The main method's accuracy at each site."""
+        return stacked({name: found.sites for name, found in self.details.items()})
+
+    @property
+    def confounds(self) -> pd.DataFrame:
+        """How far its predictions follow motion, age, sex, site and the number of frames."""
+        return stacked({name: found.confounds for name, found in self.details.items()})
+
+    def importance_of(self, phenotype: str) -> dict[str, pd.DataFrame]:
+        """One phenotype's rows of each table of `importance`."""
+        name = self._details(phenotype).name
+        return {kind: rows[rows["phenotype"] == name] for kind, rows in self.importance.items()}
+
     def methods_paragraph(self) -> str:
-        return report.methods_paragraph(self)
+        """A description of this run, for a paper."""
+        return "\n\n".join(map(wrapped, self._facts["methods_text"]))
+
+    def html(self) -> str:
+        """The content of ``report.html``."""
+        return self._report.html()
 
     def plot_accuracy(self) -> "Figure":
+        """Each method's scores, with 95% intervals."""
         from mmm_lib.plots.study import plot_accuracy
 
         return self._marked(plot_accuracy(self.summary))
 
     def plot_predictions(self, phenotype: str) -> "Figure":
-        from mmm_lib.plots.study import plot_predictions
+        """Held-out predictions against observations, and the permutation test."""
+        return self._marked(self._details(phenotype).plot_predictions())
 
-        table = _rows(self.predictions, phenotype)
-        model = self.model.phenotypes[phenotype]
-        return self._marked(
-            plot_predictions(
-                table[table["method"] == self.method],
-                self.permuted_r.get(phenotype),
-                classes=model.classes,
-                adjusted=bool(model.levels),
-            )
-        )
+    def plot_classes(self, phenotype: str) -> "Figure":
+        """The ROC curve and calibration of a two-valued phenotype."""
+        return self._marked(self._details(phenotype).plot_classes())
 
     def plot_importance(self, phenotype: str) -> "Figure":
-        from mmm_lib.plots.study import plot_importance
+        """The importance of every edge and, where networks are known, of their blocks."""
+        from mmm_lib.plots.anatomy import plot_importance
 
-        tables = {kind: _rows(table, phenotype) for kind, table in self.importance.items()}
-        return self._marked(plot_importance(tables, self.method))
+        tables = self.importance_of(phenotype)
+        if (blocks := tables.get("networks")) is not None:
+            blocks = blocks.assign(significant=blocks["q"] < FDR)
+        edges = tables["edges"]["importance"].to_numpy()
+        return self._marked(plot_importance(phenotype, edges, tables["parcels"], blocks))
+
+    def plot_brain(self, phenotype: str) -> "Figure":
+        """Glass brains of the strongest edges, and of each parcel's importance."""
+        from mmm_lib.plots.anatomy import plot_brain
+
+        if not self.has_coordinates:
+            raise ValueError(
+                "Expected an atlas with coordinates; the analysis had none. Run it with atlas=, "
+                "such as atlas='schaefer200-17'."
+            )
+        tables = self.importance_of(phenotype)
+        edges = tables["edges"]["importance"].to_numpy()
+        return self._marked(plot_brain(phenotype, edges, tables["parcels"]))
+
+    def _details(self, phenotype: str) -> Details:
+        if phenotype not in self.details:
+            raise ValueError(f"Expected a phenotype among {list(self.details)}; got {phenotype!r}.")
+        return self.details[phenotype]
 
     def _marked(self, figure: "Figure") -> "Figure":
-        if self.simulated:
-            label = report.simulated_label(**self.record["simulated"])
-            figure.suptitle(label, x=0.995, ha="right", color="#9a3412", size=9, weight="bold")
-        return figure
+        return marked(figure, simulated_label(**self.record["simulated"]))
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        return analysis_facts(self)
+
+    @cached_property
+    def _report(self) -> Report:
+        figures: dict[str, Callable[[], Figure]] = {"accuracy": self.plot_accuracy}
+        for number, (name, found) in enumerate(self.details.items(), 1):
+            plots = {"predictions": self.plot_predictions, "importance": self.plot_importance}
+            if found.classes:
+                plots["classes"] = self.plot_classes
+            if self.has_coordinates:
+                plots["brain"] = self.plot_brain
+            stem = figure_stem(number, name)
+            figures |= {f"{stem}_{kind}": partial(plot, name) for kind, plot in plots.items()}
+        return Report("analysis", self._facts, figures)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write every table and figure, the report, the model and ``run.json``; or nothing."""
-        names = ("summary", "comparisons", "folds", "predictions")
-        tables = {name: getattr(self, name) for name in names}
+        """Write every table and figure, the report, the model and ``run.json``; or nothing.
+
+        Parameters
+        ----------
+        folder : path
+            A new or empty folder.
+        overwrite : bool
+            Replace the unchanged files of earlier results there.
+        """
+        tables = {name: table for name in TABLES if len(table := getattr(self, name))}
         tables |= {f"importance/{kind}": table for kind, table in self.importance.items()}
-        with atomic_folder(Path(folder).expanduser(), overwrite=overwrite, marker=MARKER) as out:
+        inputs = self.record["input_sha256"]
+        with atomic_folder(folder, overwrite=overwrite, marker=MARKER, inputs=inputs) as out:
             (out / "importance").mkdir()
             (out / "figures").mkdir()
             for name, table in tables.items():
                 write_table(table.assign(simulated=self.simulated), out / f"{name}.tsv")
-            self.plot_accuracy().savefig(out / "figures/accuracy.png", dpi=200)
-            for number, name in enumerate(self.model.phenotypes, 1):
-                stem = f"{number}_" + re.sub(r"\W+", "_", name, flags=re.ASCII)[:60]
-                self.plot_predictions(name).savefig(
-                    out / f"figures/{stem}_predictions.png", dpi=200
-                )
-                self.plot_importance(name).savefig(out / f"figures/{stem}_importance.png", dpi=200)
+            for name, content in self._report.images.items():
+                (out / "figures" / name).write_bytes(content)
             self.model.save(out / "model")
             record: dict[str, Any] = self.record | {"notes": self.notes}
             if self.model.sources is not None:
                 weights = checksum(out / "model" / SOURCES / WEIGHTS)
                 record["sources"] = record["sources"] | {"weights_sha256": weights}
+            cited = map(wrapped, self._facts["references"])
             texts = {
-                "report.txt": report.findings(self),
-                "methods.txt": self.methods_paragraph(),
+                "report.html": self.html(),
+                "report.txt": repr(self),
+                "methods.txt": "\n\n".join([self.methods_paragraph(), "References", *cited]),
                 MARKER: json.dumps(record, indent=1, ensure_ascii=False),
             }
             for name, text in texts.items():
                 (out / name).write_text(text + "\n", encoding="utf-8")
-
-
-def _rows(table: pd.DataFrame, phenotype: str) -> pd.DataFrame:
-    rows = table[table["phenotype"] == phenotype]
-    if rows.empty:
-        analysed = list(table["phenotype"].unique())
-        raise ValueError(f"Expected a phenotype among {analysed}; got {phenotype!r}.")
-    return rows

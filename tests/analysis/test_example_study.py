@@ -1,24 +1,24 @@
-import runpy
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import pytest
 
 import mmm_lib as mmm
+from mmm_lib.analysis.example import write_example
 
 EXAMPLE = Path(__file__).parents[2] / "data_synthetic" / "example_study"
 
 
 def test_the_example_is_what_the_simulator_gives(tmp_path):
-    """If this fails after a change to the simulator, run the example's make.py."""
-    runpy.run_path(str(EXAMPLE / "make.py"))["write"](tmp_path)
+    """If this fails after a change to the simulator, replace the folder with `write_example`'s."""
+    write_example(tmp_path)
     for prefix in ("", "new_"):
-        stored, fresh = (
-            mmm.read_cohort(folder / f"{prefix}fc.npz", folder / f"{prefix}participants.csv")
-            for folder in (EXAMPLE, tmp_path)
-        )
-        np.testing.assert_allclose(stored.fc, fresh.fc, atol=2e-3)
-        pd.testing.assert_frame_equal(stored.phenotypes, fresh.phenotypes)
+        stored, fresh = (np.load(folder / f"{prefix}fc.npz") for folder in (EXAMPLE, tmp_path))
+        np.testing.assert_allclose(stored["fc"], fresh["fc"], atol=2e-3)
+    for name in ("participants.csv", "new_participants.csv", "atlas.tsv", "SIMULATED.txt"):
+        assert (EXAMPLE / name).read_text() == (tmp_path / name).read_text()
+    with pytest.raises(ValueError, match="holds earlier"):
+        write_example(tmp_path)
 
 
 def test_the_example_is_labelled_simulated():

@@ -73,7 +73,7 @@ def test_the_command_is_the_function(tmp_path, make_study, write_study, small_so
     assert record["input_sha256"][str(table)] == checksum(table)
     assert record["sources"]["weights_sha256"] == checksum(tmp_path / "sources/sources.safetensors")
     assert len(list(out.glob("figures/*.png"))) == 3
-    assert len(list(out.glob("importance/*.tsv"))) == 4
+    assert len(list(out.glob("importance/*.tsv"))) == 5
 
     before = (out / "summary.tsv").read_bytes()
     assert main([*command, "--seed", "1"]) == 2

@@ -1,0 +1,72 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import mmm_lib as mmm
+from mmm_lib.analysis.blocks import block_test
+from mmm_lib.data.atlas import Atlas, networks_of
+from mmm_lib.models.features import Features
+
+
+def test_importance_is_covariance_with_the_final_model(analysis, make_study, small_sources):
+    cohort, tables = make_study(90), analysis.importance_of("score")
+    model = analysis.model.phenotypes["score"].connectivity
+    added = model.predict(Features(cohort.fc, small_sources))
+    outputs = small_sources.transform(cohort, "bayesian")
+    assert tables["sources"]["source"].tolist() == list(outputs)
+    for kind, features in {"edges": cohort.fc, "sources": outputs}.items():
+        expected = [np.cov(column, added, ddof=0)[0, 1] for column in np.asarray(features).T]
+        np.testing.assert_allclose(tables[kind]["importance"], expected, atol=1e-4)
+
+
+def test_blocks_and_parcels_are_means_of_their_edges(analysis):
+    tables = analysis.importance_of("score")
+    edges = tables["edges"]
+    ends = [edges[end].str.split("_").str[2] for end in ("parcel_a", "parcel_b")]
+    means = edges.groupby(np.array([frozenset(p) for p in zip(*ends, strict=True)]), sort=False)
+    expected = dict(means["importance"].mean())
+    for block in tables["networks"].itertuples():
+        pair = frozenset([block.network_a, block.network_b])
+        assert block.importance == pytest.approx(expected.pop(pair), abs=1e-5)
+    assert not expected
+    for row in tables["parcels"].itertuples():
+        own = edges["importance"][(edges[["parcel_a", "parcel_b"]] == row.parcel).any(axis=1)]
+        assert (row.importance, row.strength) == pytest.approx((own.mean(), own.abs().mean()), 1e-4)
+
+
+def test_only_split_halves_tell_noise_from_a_stable_pattern(make_study):
+    noise = pd.DataFrame(np.random.default_rng(0).standard_normal((100, 8)))
+    cohort = replace(make_study(100), phenotypes=noise)
+    result = mmm.analyze(cohort, target=range(8), repeats=1, permutations=0)
+    stability = result.importance["stability"].query("features == 'edges'")
+    assert stability["fold_r"].mean() > 0.7
+    assert abs(stability["split_half_r"].mean()) < 0.15
+
+
+def test_the_block_test_equals_a_count_and_holds_its_level():
+    rng = np.random.default_rng(0)
+    scales = np.arange(1, 31)[:, None]
+    studies = rng.standard_normal((600, 30, 100)) + 0.7 * rng.standard_normal((600, 1, 100))
+    sizes = np.abs(studies[0]) / np.sqrt(np.mean(studies[0] ** 2, axis=1, keepdims=True))
+    p = [np.mean(sizes >= size) for size in sizes[:, 0]]
+    found = block_test(studies[0] * scales)
+    np.testing.assert_allclose(found.T, [p, stats.false_discovery_control(p)])
+    assert 0.02 < np.mean([block_test(s * scales)["q"].min() < 0.05 for s in studies]) < 0.07
+
+
+def test_a_planted_block_is_found_under_the_users_own_network_names(make_study):
+    cohort = make_study(100)
+    known = np.array(networks_of(cohort.parcels, cohort.n_parcels))
+    own = np.select([known == "Vis", known == "Limbic"], ["back", "low"], "rest")
+    ends = np.sort(own[np.array(np.tril_indices(len(own), -1))], axis=0)
+    cohort.fc[:, (ends[0] == "back") & (ends[1] == "low")] += (
+        0.12 * cohort.phenotypes[["noise"]].to_numpy()
+    )
+    cohort = replace(cohort, atlas=Atlas.of_names("mine", cohort.parcels, own.tolist()))
+    blocks = mmm.analyze(cohort, target="noise", repeats=1, permutations=99).importance["networks"]
+    (found,) = blocks[blocks["q"] < 0.05].itertuples()
+    assert {found.network_a, found.network_b} == {"back", "low"}
+    assert found.importance > 0
