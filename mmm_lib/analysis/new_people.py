@@ -13,7 +13,7 @@ from mmm_lib.analysis.roles import frame_columns, names_frames, names_site
 from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
 from mmm_lib.data.account import some
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.data.digests import recognised, refuse_overlap
+from mmm_lib.data.digests import recognised, refuse_overlap, scan_digests
 from mmm_lib.data.missing_codes import without_codes
 from mmm_lib.data.parcel_order import align_to
 from mmm_lib.data.reading.assembly import read_cohort
@@ -65,7 +65,7 @@ def in_training(cohort: Cohort, edges: np.ndarray, model: StudyModel) -> np.ndar
 
 
 def trained_on_another_visit(
-    cohort: Cohort,
+    edges: np.ndarray,
     model: StudyModel,
     fc: PathLike | Cohort,
     phenotypes: PathLike | None,
@@ -75,9 +75,9 @@ def trained_on_another_visit(
     with suppress(ValueError):  # they may have been left out because they cannot be read
         if not isinstance(fc, Cohort):
             fc = read_cohort(fc, phenotypes, keep_unmatched=True, **reading)
-        ids = fc.phenotypes.index[in_training(fc, aligned(fc, model), model)]
-        return np.asarray(cohort.phenotypes.index.isin(ids))
-    return np.full(len(cohort), False)
+        every = aligned(fc, model)
+        return recognised(edges, scan_digests(every, in_training(fc, every, model)))
+    return np.full(len(edges), False)
 
 
 def skipped_checks(model: StudyModel) -> list[str]:

@@ -167,7 +167,7 @@ def predict(
             notes.add(f"{n_pairs} pairs of scans are so alike that each was taken for one person.")
     seen = new_people.in_training(cohort, features.edges, model)
     if scoring and plan.where:
-        seen |= new_people.trained_on_another_visit(cohort, model, fc, phenotypes, reading)
+        seen |= new_people.trained_on_another_visit(features.edges, model, fc, phenotypes, reading)
     if seen.any():
         notes.add(
             f"{seen.sum()} scans are of people who trained the model or its sources. Their "

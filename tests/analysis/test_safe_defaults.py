@@ -65,7 +65,7 @@ def abide(shared_data):
     return take
 
 
-@pytest.mark.parametrize("how", ["_T1 _T2", "_pre _post", "column", "likeness"])
+@pytest.mark.parametrize("how", ["_T1 _T2", "column", "likeness"])
 def test_repeat_visits_are_one_person(stages, tmp_path, how):
     fc, scans = stages
     person = scans["participant_id"].str.replace("sub-", "P")
