@@ -69,6 +69,12 @@ def anatomy(atlas: Atlas) -> np.ndarray:
     return normalize(pattern)
 
 
+def _without_levels(edges: np.ndarray) -> np.ndarray:
+    """Normalised edges less their two parcels' mean edges, which a global signal sets."""
+    levels = np.nanmean(to_matrix(edges, diagonal=np.nan), axis=1)
+    return normalize(edges - vectorize(levels[:, None] + levels))
+
+
 def check_anatomy(
     sample: Sample,
     atlas: Atlas,
@@ -82,7 +88,7 @@ def check_anatomy(
     Scans that share no pattern, as random numbers do not, pass unless `refuse_noise`. `mappable`
     says whether naming another atlas is a remedy.
     """
-    mean, pattern = normalize(sample.mean), anatomy(atlas)
+    mean, pattern = _without_levels(sample.mean), anatomy(atlas)
     fit = float(mean @ pattern)
     chance = 4 / len(mean) ** 0.5
     least = MIN_FIT_OF_GROUP if sample.is_group else MIN_FIT_OF_FEW
@@ -99,7 +105,7 @@ def check_anatomy(
             f"{fit:.2f}). {_how_to_use(best, mappable)}"
         )
     for candidate, its_pattern in patterns.items():
-        check_triangle(mean, its_pattern, f"with the anatomy of {candidate.name}", fit)
+        check_triangle(sample.mean, its_pattern, f"with the anatomy of {candidate.name}", fit)
     if len(atlas) == N_PARCELS:
         moved = atlas.select(np.roll(np.arange(N_PARCELS), N_PARCELS - N_CORTICAL).tolist())
         if mean @ anatomy(moved) > to_beat:

@@ -37,9 +37,12 @@ class Shipped(NamedTuple):
 
 
 def _schaefer(size: int, order: int) -> Shipped:
-    in_file_names = (
-        rf"schaefer(2018)?(desc)?{size}(p|parcels)?{order}net|schaefer{size // 100}{order}(?!\d)"
+    spellings = (
+        f"{size}(p|parcels)?{order}net",
+        f"{order}networks{size}",
+        rf"{size // 100}{order}(?!\d)",  # earlier versions of XCP-D
     )
+    in_file_names = f"schaefer(2018)?(desc)?({'|'.join(spellings)})"
     return Shipped((f"schaefer{size}-{order}",), "Schaefer et al., 2018", in_file_names)
 
 

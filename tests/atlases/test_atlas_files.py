@@ -142,6 +142,7 @@ def test_parcel_names_settle_the_atlas_and_its_order():
         ("sub-1_atlas-Schaefer2018_desc-400Parcels7Networks_relmat.tsv", 400, "schaefer400-7"),
         ("sub-1_seg-Schaefer2018100Parcels17Networks_timeseries.tsv", 100, "schaefer100-17"),
         ("sub-1_atlas-Schaefer217_conmat.tsv", 200, "schaefer200-17"),
+        ("sub-1_seg-Schaefer20187Networks400Parcels_relmat.tsv", 400, "schaefer400-7"),
         ("NYU_0051_rois_cc200.1D", 200, "cc200"),
         ("sub-1_atlas-Schaefer200_timeseries.tsv", 200, None),
         ("sub-1_seg-Gordon_relmat.tsv", 352, None),

@@ -131,6 +131,15 @@ def test_shuffled_parcels_are_refused(open_sources, stages, name):
         open_sources.transform(shuffled.select(slice(1)))
 
 
+def test_an_uneven_global_signal_does_not_hide_the_anatomy(stages):
+    loading = np.random.default_rng(0).uniform(0, 1.5, 419)
+    scale = np.sqrt(1 + loading**2)
+    fc = (mmm.to_matrix(stages.fc) + np.outer(loading, loading)) / np.outer(scale, scale)
+    assert "fits the anatomy" in check_atlas(replace(stages, fc=fc))[0]
+    with pytest.raises(ValueError, match="7-network order"):
+        check_atlas(replace(stages, fc=fc, atlas="schaefer419", parcels=None))
+
+
 def test_scans_without_an_atlas_are_asked_for_it(open_sources, stages):
     with pytest.raises(ValueError, match=r"419 parcels.*--atlas schaefer419-7"):
         open_sources.transform(stages.fc)

@@ -22,7 +22,7 @@ PHENOTYPES = ["age", "sex", "FIQ", "diagnosis"]
 
 def read(folder, atlas):
     files = folder / "fc.npy", folder / "participants.tsv"
-    return replace(mmm.read_cohort(*files, ids=folder / "fc_ids.txt"), atlas=atlas)
+    return mmm.read_cohort(*files, ids=folder / "fc_ids.txt", atlas=str(atlas))
 
 
 def r_within_sites(predicted, measured, sites):
