@@ -60,11 +60,12 @@ class AtlasMapping:
                 f"The scans' atlas, {self.given.name}, has all {n_used} parcels of the sources' "
                 f"{self.wanted.name}, which were put in that order for the source models."
             )
+        percent = 100 * self.covered.sum() // len(self.wanted)  # down, so that 100 means all
         text = (
             f"For the source models only, connectivity was mapped from {self.given.name} "
             f"({n_used} of its {len(self.given)} parcels) to {self.wanted.name}, by the distances "
             f"between parcel centroids. The scans' atlas covers {self.covered.sum()} of the "
-            f"{len(self.wanted)} source parcels ({self.covered.mean():.0%}) within {REACH:.0f} mm"
+            f"{len(self.wanted)} source parcels ({percent}%) within {REACH:.0f} mm"
         )
         return f"{text}." if self.covered.all() else f"{text}; the others were left empty."
 

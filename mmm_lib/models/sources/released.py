@@ -11,8 +11,8 @@ import numpy as np
 from mmm_lib.data import atlas
 from mmm_lib.data.account import some
 from mmm_lib.data.connectivity import count_parcels, normalize
+from mmm_lib.data.reading.delimited import read_text
 from mmm_lib.data.reading.limits import check_file, naming
-from mmm_lib.data.reading.tables import read_text
 from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
 from mmm_lib.models.sources.cohort_models import Ages, CohortModels
 from mmm_lib.models.sources.model import SourceModel
