@@ -1,84 +1,130 @@
-"""The time of a whole ``mmm analyze``: 100 people, 419 parcels, 20 x 5 folds, 1,000 permutations.
+"""The speed of `analyze` and `predict`, as ratios to an earlier version on the same files.
 
-The people are simulated. The sources have the published models' size and random weights, which
-cost the same to apply. The command runs as a user runs it, from start-up to the last figure.
+    git worktree add ../earlier 19025e6
+    python -m benchmarks.analysis_speed ../earlier
+
+Every row has the default 20 repeats of five folds and 1,000 permutations, and source models.
+At 419 parcels the people are simulated, and the sources have the published models' size and random
+weights. For ABIDE, each version trains its own ridge sources of 13 phenotypes on simulated people.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 
-from mmm_lib.data.simulator import DESIGNS, Population
-from mmm_lib.models.network_weights import HiddenBlock, Linear, NetworkWeights
-from mmm_lib.models.sources.model import CohortModels, SourceModel
+from benchmarks.measuring import timed
+from mmm_lib.data.abide import read_abide
+from mmm_lib.data.downloads import require_data
+from mmm_lib.data.simulator import Population
 
-LIMIT_SECONDS = 60
-TIERS = {"UK Biobank": 0, "ABCD": 1, "GSP": 2, "HBN": 2, "eNKI-RS": 2}
-TIER_INPUTS = {1: 134, 2: 170}
-COMMAND = [sys.executable, "-c", "from mmm_lib.cli import main; raise SystemExit(main())"]
+COMMAND = "from mmm_lib.cli import main; raise SystemExit(main())"
+TRAIN = """
+import sys, mmm_lib as mmm
+from mmm_lib.data.simulator import Population
+cohort = Population(200).cohort("ABCD", n_people=300, n_phenotypes=13)
+mmm.train_sources([[cohort]], network=None).save(sys.argv[1])
+"""
+# The earlier version writes these, in the format that both read.
+FULL_SIZE_SOURCES = """
+import numpy as np
+from benchmarks.analysis_speed import full_size_sources
+full_size_sources(419 * 418 // 2, np.random.default_rng(0)).save("full_size")
+"""
+ANALYZE_THEN_DRAW = """
+import sys, time
+from mmm_lib import analyze
+start = time.perf_counter()
+analysis = analyze("100.npz", "100.csv", "score", "full_size", covariates=["age", "motion"])
+middle = time.perf_counter()
+analysis.save(sys.argv[1])
+print(middle - start, time.perf_counter() - middle)
+"""
+AT_LEAST = {
+    "analyze, 100 people at 419 parcels": 3,
+    "mmm analyze, 300 ABIDE people": 2.5,
+    "mmm analyze, 1,000 ABIDE people": 5,
+}
 
 
-def full_size_sources(n_edges: int, rng: np.random.Generator) -> SourceModel:
-    def linear(inputs: int, outputs: int) -> Linear:
-        weight = rng.standard_normal((inputs, outputs), dtype=np.float32)
-        return Linear(weight, np.zeros(outputs, np.float32))
+class Version:
+    """A checkout of the library, run in the folder of the inputs."""
 
-    blocks = tuple(
-        HiddenBlock(linear(*shape), np.full(shape[1], 0.1, "f4"), np.zeros(shape[1], "f4"))
-        for shape in [(n_edges, 512), (512, 256), (256, 128)]
-    )
-    cohorts = []
-    for name, tier in TIERS.items():
-        count = DESIGNS[name].n_phenotypes
-        cohorts.append(
-            CohortModels(
-                name,
-                tier,
-                tuple(map(str, range(count))),
-                linear(n_edges, count),
-                network=None if tier else NetworkWeights(blocks, linear(128, count)),
-                second_layer=linear(TIER_INPUTS[tier], count) if tier else None,
-            )
+    def __init__(self, name: str, checkout: Path, folder: Path) -> None:
+        self.name, self.folder = name, folder
+        self.environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+
+    def python(self, code: str, arguments: str = "") -> str:
+        command = [sys.executable, "-c", code, *arguments.split()]
+        return subprocess.check_output(command, cwd=self.folder, env=self.environment, text=True)
+
+    def command(self, arguments: str) -> float:
+        """Its seconds, from start-up to the last file."""
+        return timed(lambda: self.python(COMMAND, arguments))[1]
+
+    def abide(self, people: int, repeats: int = 20) -> float:
+        return self.command(
+            f"analyze --fc {people}.npz --phenotypes {people}.csv --target age --repeats {repeats} "
+            f"--sources {self.name}_sources --out {self.name}_{people}_{repeats}"
         )
-    return SourceModel(tuple(cohorts), simulated=True)
+
+    def seconds(self, *, extrapolate: bool) -> dict[str, float]:
+        self.python(TRAIN, f"{self.name}_sources")
+        computing, drawing = map(float, self.python(ANALYZE_THEN_DRAW, f"{self.name}_100").split())
+        if extrapolate:  # every repeat costs the same, and all twenty would take minutes
+            one, four = self.abide(1000, 1), self.abide(1000, 4)
+            large = one + 19 * (four - one) / 3
+        else:
+            large = self.abide(1000)
+        rows = dict(zip(AT_LEAST, (computing, self.abide(300), large), strict=True))
+        predicting = self.command(
+            f"predict {self.name}_300_20/model --fc new.npz --phenotypes new.csv "
+            f"--out {self.name}_new.tsv"
+        )
+        return rows | {
+            "drawing and saving the results of the first row": drawing,
+            "mmm predict, 300 other ABIDE people, scored": predicting,
+        }
 
 
-def run() -> pd.DataFrame:
+def write_inputs(folder: Path) -> None:
+    simulated = Population(419).cohort("HCP-YA", n_people=100, n_phenotypes=3)
+    ids = simulated.phenotypes.index.to_numpy(str)
+    np.savez(folder / "100.npz", fc=simulated.fc, ids=ids, parcels=np.array(simulated.parcels))
+    simulated.phenotypes.set_axis(["score", "age", "motion"], axis=1).to_csv(folder / "100.csv")
+    abide = read_abide(require_data("abide", ""))
+    order = np.random.default_rng(0).permutation(len(abide))
+    for name, rows in {"300": order[:300], "new": order[300:600], "1000": order[:1000]}.items():
+        table = abide.phenotypes.iloc[rows][["age", "site"]].rename_axis("participant_id")
+        np.savez(folder / f"{name}.npz", fc=abide.fc[rows], ids=table.index.to_numpy(str))
+        table.to_csv(folder / f"{name}.csv")
+
+
+def run(earlier_checkout: Path) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        cohort = Population(419).cohort("HCP-YA", n_people=100, n_phenotypes=3)
-        np.savez(folder / "fc.npz", fc=cohort.fc, parcels=np.array(cohort.parcels))
-        table = cohort.phenotypes.set_axis(["score", "age", "motion"], axis=1)
-        table.to_csv(folder / "people.csv")
-        full_size_sources(cohort.fc.shape[1], np.random.default_rng(0)).save(folder / "sources")
-        arguments = (
-            "analyze --fc fc.npz --phenotypes people.csv --target score --covariates age motion "
-            "--sources sources --repeats 20 --folds 5 --permutations 1000 --out results"
+        write_inputs(folder)
+        earlier = Version("earlier", earlier_checkout, folder)
+        earlier.python(FULL_SIZE_SOURCES)
+        now = Version("now", Path(__file__).parents[1], folder)
+        table = pd.DataFrame(
+            {
+                "earlier_s": earlier.seconds(extrapolate=True),
+                "now_s": now.seconds(extrapolate=False),
+            }
         )
-        start = time.perf_counter()
-        before = psutil.Process().cpu_times()
-        subprocess.run([*COMMAND, *arguments.split()], cwd=folder, check=True, capture_output=True)
-        after = psutil.Process().cpu_times()
-        seconds = time.perf_counter() - start
-        summary = pd.read_csv(folder / "results/summary.tsv", sep="\t")
-    busy = after.children_user + after.children_system
-    record = {
-        "methods_tested": summary["p"].count(),
-        "seconds": seconds,
-        "cpu_seconds": busy - before.children_user - before.children_system,
-        "limit": LIMIT_SECONDS,
-        "holds": seconds < LIMIT_SECONDS and summary["p"].count() == 5,
-    }
-    return pd.DataFrame([record])
+    table["ratio"] = table["earlier_s"] / table["now_s"]
+    table["at_least"] = pd.Series(AT_LEAST)
+    return table.assign(holds=~(table["ratio"] < table["at_least"]))
 
 
 if __name__ == "__main__":
-    result = run()
-    print(result.round(1).to_string(index=False))
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    result = run(Path(sys.argv[1]))
+    print(result.to_string(float_format="{:.1f}".format, na_rep=""))
     sys.exit(not result["holds"].all())

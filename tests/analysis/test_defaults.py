@@ -81,10 +81,14 @@ def test_sites_that_differ_in_the_target(abide, command, name, flags):
 def test_a_target_that_is_a_curve_of_a_covariate(abide, command):
     fc, table = abide(["NYU"], 90)
     age = table["AGE_AT_SCAN"]
-    y = zscore(-1 / age) + 0.3 * np.random.default_rng(0).standard_normal(90)
-    row = main_row(command(fc, {"y": y, "age": age}, "--covariates", "age"))
-    assert row["p"] > 0.05
-    assert row["cod_total"] > np.corrcoef(y, age)[0, 1] ** 2 + 0.05  # more than any straight line
+    noise = 0.3 * np.random.default_rng(0).standard_normal(90)
+    curved, alone = (
+        main_row(command(fc, {"y": y, "age": age}, "--covariates", "age"))
+        for y in (zscore(-1 / age) + noise, noise)
+    )
+    # Connectivity gains nothing from the curve, of which the fit holds more than any line could.
+    assert curved["r"] == pytest.approx(alone["r"], abs=0.03)
+    assert curved["cod_total"] > np.corrcoef(zscore(-1 / age) + noise, age)[0, 1] ** 2 + 0.05
 
 
 @pytest.mark.parametrize("counted_by", ["reader", "table"])
