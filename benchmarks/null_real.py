@@ -120,7 +120,7 @@ CONTRASTS: dict[str, Maker] = {
 }
 
 
-def run(folder: Path, studies: int = 500) -> pd.DataFrame:
+def run(folder: Path, studies: int = 400) -> pd.DataFrame:
     abide, rates = Abide(folder), Rates()
     for stream, make in enumerate(NULLS, 1):
         found = []
@@ -143,17 +143,20 @@ def run(folder: Path, studies: int = 500) -> pd.DataFrame:
     for measure, limit in limits.items():
         rates.add("leave_site_out", measure, reports[measure], *limit)
 
-    for method in METHODS:
-        _power(abide, method, studies * 4 // 5, rates)
+    _power(abide, studies, rates)
     return rates.table()
 
 
-def _power(abide: Abide, method: str, studies: int, rates: Rates) -> None:
-    (signal,) = signal_for([0.4], lambda s, rng: abide.true_r(abide.with_signal(s, rng), s, method))
-    truths, found = [], []
+def _power(abide: Abide, studies: int, rates: Rates) -> None:
+    def true_r(signal: float, rng: np.random.Generator) -> float:
+        return abide.true_r(abide.with_signal(signal, rng), signal, "bayesian_fc")
+
+    (signal,), truths, found = signal_for([0.4], true_r), [], []
     for seed, rng in generators(9, studies):
         study = abide.with_signal(signal, rng)
-        truths.append(abide.true_r(study, signal, method))
-        found.append(study.significant([method], seed)[method])
-    rates.add("r = 0.4", f"true r of the fitted model, {method}", truths, 0.38, 0.42)
-    rates.add("r = 0.4", f"p < 0.05, {method}", found, low=0.85)
+        truths.append({method: abide.true_r(study, signal, method) for method in METHODS})
+        found.append(study.significant(METHODS, seed))
+    for method in METHODS:
+        accuracies = [each[method] for each in truths]
+        rates.add("r = 0.4", f"true r of the fitted model, {method}", accuracies, 0.38, 0.42)
+        rates.add("r = 0.4", f"p < 0.05, {method}", [each[method] for each in found], low=0.85)

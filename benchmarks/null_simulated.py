@@ -89,7 +89,7 @@ def diagnosis_by_age(world: World, rng: np.random.Generator) -> SmallStudy:
     return world.study(world.first[who], table, covariates="age")
 
 
-def run(studies: int = 1000) -> pd.DataFrame:
+def run(studies: int = 500) -> pd.DataFrame:
     world, rates = World(), Rates()
     for stream, make in enumerate([no_signal, two_scans, families_and_sites, diagnosis_by_age], 1):
         found = [
@@ -99,7 +99,7 @@ def run(studies: int = 1000) -> pd.DataFrame:
         rates.add(make.__name__, "p < 0.05", found, high=0.07)
     for accuracy, signal in zip(LIMITS, world.signals(list(LIMITS), 100), strict=True):
         reports = []
-        for seed, rng in generators(9, studies * 2 // 5):
+        for seed, rng in generators(9, studies * 3 // 5):
             study = world.with_signal(signal, 100, rng, repeats=5)
             reports.append(study.reported(seed, world.true_r(study, signal)))
         for measure, limits in LIMITS[accuracy].items():

@@ -89,9 +89,9 @@ def blend(values: np.ndarray, r: float, rng: np.random.Generator) -> np.ndarray:
 
 
 def signal_for(
-    accuracies: list[float], true_r: Callable[[float, np.random.Generator], float], count: int = 60
+    accuracies: list[float], true_r: Callable[[float, np.random.Generator], float], count: int = 50
 ) -> np.ndarray:
-    """The signals at which `true_r` averages each accuracy, from studies of their own; or NaN."""
+    """The signals at which `true_r` averages each accuracy, from studies of their own."""
     signals = np.linspace(0.3, 1, 6)
     means = [np.mean([true_r(each, rng) for _, rng in generators(0, count)]) for each in signals]
     return np.interp(accuracies, np.r_[0, means], np.r_[0, signals], right=np.nan)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import CubicSpline
 from scipy.linalg import block_diag
 
 # An effect estimated from fewer people would be little more than their own scores.
@@ -151,23 +150,31 @@ def _contrasts(members: np.ndarray, people: np.ndarray) -> np.ndarray:
 
 def _place_knots(values: np.ndarray, people: np.ndarray, n_terms: int) -> tuple[float, ...]:
     """The range of the values, and between its ends their quantiles."""
-    low, high = values.min(), values.max()
-    inner = np.quantile(values, np.arange(1, n_terms) / n_terms, method="nearest")
+    ordered = np.sort(values)
+
+    def at(share: float) -> float:
+        return float(ordered[round(share * (len(ordered) - 1))])
+
+    low, high = at(0), at(1)
     # A bend fitted between two close knots would swing far out between distant ones.
-    least_gap = LEAST_KNOT_GAP * np.ptp(np.quantile(values, [0.1, 0.9]))
+    least_gap = LEAST_KNOT_GAP * (at(0.9) - at(0.1))
     knots = [low]
-    for knot in inner:
+    for knot in (at(place / n_terms) for place in range(1, n_terms)):
         sides = (values >= knots[-1]) & (values < knot), values > knot
         enough = all(len(np.unique(people[side])) >= MIN_PEOPLE_PER_EFFECT for side in sides)
         if enough and min(knot - knots[-1], high - knot) >= least_gap:
             knots.append(knot)
-    return tuple(map(float, [*knots, high]))
+    return (*knots, high)
 
 
 def _spline(values: np.ndarray, knots: tuple[float, ...]) -> np.ndarray:
     """A column for each knot but the first: the curve that is 1 there and 0 at the others."""
-    curves = CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")
-    return curves(np.clip(values, knots[0], knots[-1]))
+    low, high = knots[0], knots[-1]
+    x = (np.concatenate([knots, np.clip(values, low, high)])[:, None] - low) / (high - low)
+    inner = x[: len(knots) - 1, 0]
+    cubics = np.maximum(x - inner, 0) ** 3 / (1 - inner)
+    basis = np.hstack([x, cubics[:, :-1] - cubics[:, -1:]])  # straight at both ends, and 0 at low
+    return basis[len(knots) :] @ np.linalg.inv(basis[1 : len(knots)])
 
 
 def unusual(values: np.ndarray) -> np.ndarray:

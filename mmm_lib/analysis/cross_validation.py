@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from mmm_lib.analysis.design import Design, Fold
 from mmm_lib.evaluation.metrics import pearson_r
 from mmm_lib.models.features import Features
 from mmm_lib.models.method import Fit, Sample
 from mmm_lib.models.methods import get_method
-from mmm_lib.progress import progress
+from mmm_lib.workers import run_tasks
 
 COVARIATES = "covariates"
 
@@ -103,12 +103,10 @@ def cross_validate(
     methods: Sequence[str],
     folds: Sequence[Fold],
     outcomes: np.ndarray,
-    n_jobs: int | None = 1,
 ) -> CrossValidation:
     """Fit and test every method in every fold, on each column of `outcomes`."""
-    tasks = (delayed(_one_fold)(design, features, methods, fold, outcomes) for fold in folds)
-    running = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")(tasks)
-    parts = list(progress(running, "Cross-validating", len(folds)))
+    tasks = [delayed(_one_fold)(design, features, methods, fold, outcomes) for fold in folds]
+    parts = list(run_tasks(tasks, "Cross-validating", n_jobs=None))
     sizes = [design.count(fold.test) for fold in folds]
     names = parts[0].r
     return CrossValidation(
@@ -136,6 +134,3 @@ def _one_fold(
         {name: [prediction.of_phenotype()] for name, prediction in predictions.items()},
         fits,
     )
-
-
-weighted_r = pearson_r

@@ -38,7 +38,6 @@ class Procedure:
     methods: Sequence[str]
     plan: Plan
     seed: int
-    n_jobs: int | None = 1
 
     @cached_property
     def kernels(self) -> Features:
@@ -118,7 +117,7 @@ class Procedure:
     def _validate(
         self, design: Design, methods: Sequence[str], folds: Sequence[Fold], outcomes: np.ndarray
     ) -> CrossValidation:
-        return cross_validate(design, self.kernels, methods, folds, outcomes, self.n_jobs)
+        return cross_validate(design, self.kernels, methods, folds, outcomes)
 
     def _final_model(
         self, training: Training, fit: Fit, scores: pd.DataFrame, classes: dict[str, float] | None

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
 
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, parallel_config
 from threadpoolctl import ThreadpoolController
 
 MEMORY = 4e9  # for all the workers that start unasked
 BYTES_PER_PAIR = 100  # what one fold's fit holds for each pair of scans
 MOST_WORKERS = 8
+SMALL_STUDY = 500  # threads only slow down its many small products
 
 
 @contextmanager
-def shared_cores(n_jobs: int | None, n_scans: int) -> Iterator[int | None]:
-    """Yield the `n_jobs` for joblib, with the threads of linear algebra shared out among them.
+def shared_cores(n_jobs: int | None, n_scans: int) -> Iterator[None]:
+    """Give joblib `n_jobs` threads, and share those of linear algebra out among them.
 
     Folds side by side are faster than threads within one fold. By default they get the cores that
     linear algebra would have used, or the workers of a surrounding `joblib.parallel_config`.
@@ -25,7 +26,7 @@ def shared_cores(n_jobs: int | None, n_scans: int) -> Iterator[int | None]:
     cores = max((library["num_threads"] for library in blas.info()), default=1)
     if n_jobs is None and effective_n_jobs(None) == 1:
         n_jobs = max(1, min(cores, MOST_WORKERS, int(MEMORY / BYTES_PER_PAIR / n_scans**2)))
-    # Threads only slow down the small products of a small study.
-    each = 1 if n_scans < 500 else max(1, cores // effective_n_jobs(n_jobs))
-    with blas.limit(limits=each):
-        yield n_jobs
+    with parallel_config(prefer="threads", **({} if n_jobs is None else {"n_jobs": n_jobs})):
+        each = 1 if n_scans < SMALL_STUDY else max(1, cores // max(1, effective_n_jobs(None)))
+        with blas.limit(limits=each):
+            yield

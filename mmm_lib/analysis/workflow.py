@@ -167,10 +167,10 @@ def analyze(
     if plan.simulated:
         cohort = replace(cohort, simulated=True)
 
-    with shared_cores(n_jobs, len(cohort)) as workers:
-        computed = compute(cohort, target, sources, methods, plan, reading, seed, workers)
-    log.info("Mapping importance.")
-    analysis = assemble(computed)
+    with shared_cores(n_jobs, len(cohort)):
+        computed = compute(cohort, target, sources, methods, plan, reading, seed)
+        log.info("Mapping importance.")
+        analysis = assemble(computed)
     if out is not None:
         log.info("Drawing the report.")
         analysis.save(out, overwrite=overwrite)
@@ -185,7 +185,6 @@ def compute(
     plan: Plan,
     reading: dict[str, Any],
     seed: int,
-    n_jobs: int | None,
 ) -> Computed:
     """Make every check first, and then the statistics of each phenotype."""
     targets = read_targets(cohort, target, plan, sources)
@@ -203,8 +202,8 @@ def compute(
 
     log.info("Analysing %d scans of %d parcels.", len(cohort), cohort.n_parcels)
     for name, role in by_default.items():
-        log.info("Using %r for the %s, as its name says.", name, role)
-    procedure = Procedure(Features(edges, sources), methods, plan, seed, n_jobs)
+        log.info("Using %r as the %s column.", name, role)
+    procedure = Procedure(Features(edges, sources), methods, plan, seed)
     if not reading.get("person_column"):
         cohort, n_pairs = join_alike(cohort, plan, procedure.features.kernel(log_fc_edges))
         if n_pairs:

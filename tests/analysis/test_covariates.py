@@ -2,16 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.interpolate import CubicSpline
 from sklearn.linear_model import LinearRegression
 
 from mmm_lib.analysis.covariates import CovariateFit, Covariates
 
 
 def natural_spline(values, knots):
-    """The truncated-power basis of Hastie, Tibshirani and Friedman, equations 5.4 and 5.5."""
-    x, knots = (values - knots[0]) / np.ptp(knots), (np.array(knots) - knots[0]) / np.ptp(knots)
-    d = [(np.maximum(x - k, 0) ** 3 - np.maximum(x - 1, 0) ** 3) / (1 - k) for k in knots[:-1]]
-    return np.column_stack([x, *(each - d[-1] for each in d[:-1])])
+    return CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")(values)
 
 
 def fitted(table, y):
@@ -30,6 +28,7 @@ def test_the_fit_is_least_squares_on_splines_and_dummies(seed):
     columns = stats.zscore(np.hstack([*curves, pd.get_dummies(table["site"], drop_first=True)]))
     expected = LinearRegression().fit(columns, y).predict(columns)
     np.testing.assert_allclose(fit.predict(covariates), expected, atol=1e-7)
+    np.testing.assert_allclose(covariates.columns(fit.knots)[:, :3], curves[0], atol=1e-9)
 
 
 def test_a_curve_is_flat_beyond_the_training_range():
