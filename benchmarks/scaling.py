@@ -36,8 +36,8 @@ def _analyze(sizes: dict[str, int]) -> Work:
     source = population.cohort("ABCD", n_people=500, n_phenotypes=6)
     sources = mmm.train_sources([[source]], network=None)
     cohort = population.cohort("HCP-YA", n_people=sizes["people"], n_phenotypes=sizes["phenotypes"])
-    options = {"repeats": 2, "permutations": sizes["permutations"]}
-    return partial(mmm.analyze, cohort, None, list(cohort.phenotypes), sources, **options)
+    arguments = cohort, None, list(cohort.phenotypes), sources
+    return partial(mmm.analyze, *arguments, repeats=2, permutations=sizes["permutations"])
 
 
 # What grows, in which study, and the growth that its algorithm needs. Kernels are quadratic.

@@ -10,13 +10,13 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import mmm_lib as mmm
 from mmm_lib.analysis import permutation
-from mmm_lib.analysis.cross_validation import cross_validate, predict_fold
+from mmm_lib.analysis.cross_validation import Prediction, cross_validate, predict_fold
 from mmm_lib.analysis.design import repeated_folds, site_folds
 from mmm_lib.analysis.designs import make_design, plan_covariates
-from mmm_lib.analysis.intervals import Estimate, corrected_estimate, widening
+from mmm_lib.analysis.intervals import Accuracy, Estimate, corrected_estimate, summarize, widening
 from mmm_lib.analysis.phenotype import Procedure
 from mmm_lib.analysis.plan import Plan
-from mmm_lib.analysis.scoring import fold_scores
+from mmm_lib.analysis.scoring import SCORES, fold_scores, resampled_scores
 from mmm_lib.models.features import Features
 
 METHODS = ["bayesian", "multilayer", "krr"]
@@ -184,6 +184,36 @@ def test_corrected_t_follows_nadeau_and_bengio():
     error = (values.var() * (1 / 50 + 20 / 80)) ** 0.5
     assert found[1:3] == pytest.approx(stats.t.interval(0.95, 49, values.mean(), error))
     assert found.p == pytest.approx(2 * stats.t.sf(values.mean() / error, 49))
+
+
+def test_resampled_sites_vary_as_a_plain_two_stage_bootstrap_does(make_study):
+    design, rng = design_of(make_study(240), site="site"), np.random.default_rng(0)
+    folds, y = site_folds(design, 0), design.phenotype
+    guess = 0.3 * (y - y.mean()) + rng.normal(0, 3 + 3 * design.sites)
+    held_out = [
+        Prediction(np.full((80, 1), y[fold.train].mean()), guess[fold.test, None]) for fold in folds
+    ]
+    plain = []
+    for sites in rng.integers(3, size=(1000, 3)):
+        scans = np.array([rng.choice(folds[site].test, 80) for site in sites])
+        left = y[scans] - [[y[folds[site].train].mean()] for site in sites]
+        errors = left - guess[scans]
+        r = np.mean([np.corrcoef(y[each], guess[each])[0, 1] for each in scans])
+        plain.append((r, 1 - np.sum(errors**2) / np.sum(left**2), np.abs(errors).mean()))
+    found = resampled_scores(design, folds, held_out, 0)[["r", "cod", "mae"]]
+    np.testing.assert_allclose(found.mean(), np.mean(plain, axis=0), rtol=0.01, atol=0.015)
+    np.testing.assert_allclose(found.std(), np.std(plain, axis=0), rtol=0.1)
+
+
+def test_folds_whose_r_agrees_by_chance_do_not_blow_up_the_other_intervals(make_study):
+    folds = pd.DataFrame({"n_train": 48, "n_test": 12, "cod_total": [-0.15, -0.05, 0, 0.02, 0.07]})
+    folds = folds.reindex(columns=["n_train", "n_test", *SCORES]).assign(r=0.1 + np.arange(5) / 1e3)
+    permuted = {"krr": np.random.default_rng(0).normal(0, 0.15, 100)}
+    (row,) = summarize(
+        {"krr": Accuracy(folds, None)}, design_of(make_study()), permuted
+    ).itertuples()
+    assert row.r_high - row.r_low > 0.5
+    assert -0.3 < row.cod_total_low < row.cod_total_high < 0.3
 
 
 def test_intervals_are_only_ever_widened():
