@@ -16,7 +16,7 @@ import pandas as pd
 import psutil
 
 from mmm_lib.data.atlas import paper_parcels
-from mmm_lib.data.connectivity import connectivity
+from mmm_lib.data.connectivity import connectivity, count_parcels, vectorize
 from mmm_lib.data.reading import read_cohort
 
 
@@ -39,8 +39,10 @@ def write_stack(folder: Path, n_people: int, n_edges: int) -> None:
     with open(folder / "fc.npy", "wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (n_people, n_edges)}
         np.lib.format.write_array_header_1_0(file, header)
+        shared = rng.normal(size=(20, count_parcels(n_edges)))
         for _ in range(n_people):
-            rng.random(n_edges, np.float32).tofile(file)
+            matrix = connectivity(shared + rng.normal(size=shared.shape))
+            vectorize(matrix).astype(np.float32).tofile(file)
     (folder / "fc_ids.txt").write_text("\n".join(f"sub-{person}" for person in range(n_people)))
 
 
@@ -64,8 +66,9 @@ def measure(fc_path: Path, table: Path) -> str:
     start = time.process_time()
     fc = read_cohort(fc_path, table).fc
     done.set()
+    place = "on disk" if isinstance(fc, np.memmap) else "in memory"
     return (
-        f"result {fc.nbytes / 1e6:.0f} MB{', on disk' * isinstance(fc, np.memmap)}; peak memory "
+        f"result {fc.nbytes / 1e6:.0f} MB, {place}; peak memory "
         f"{peak / 1e6:.0f} MB ({peak / fc.nbytes:.2f} x), of which reading added "
         f"{(peak - before) / fc.nbytes:.2f} x; {time.process_time() - start:.0f} s of CPU"
     )

@@ -1,8 +1,8 @@
 """Arrays from delimited text, with or without labels."""
 
+import io
 import re
 from collections.abc import Sequence
-from functools import partial
 from itertools import compress, groupby, islice
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from mmm_lib.data.reading import delimited
 from mmm_lib.data.reading.conditions import SESSION_COLUMN, session_key
 from mmm_lib.data.reading.edge_names import NamedEdges, edges_joining, edges_named
 from mmm_lib.data.reading.limits import MAX_TEXT_BYTES, check_size
-from mmm_lib.data.reading.numbers import is_number, is_value, number, shown_marks
+from mmm_lib.data.reading.numbers import is_number, is_value, shown_marks
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.stored import Stored
 from mmm_lib.data.scores import is_identifier, plain
@@ -23,7 +23,6 @@ NUMBERED = re.compile(r"(?:V|Var|X|Mean_|NZMean_)?(\d+)(?:\.0*|\.0+e\+00)?")
 TIME_LABEL = re.compile(r"(t|tr|time|timepoint|vol|volume|frame|index)[_ ]?\d*", re.I)
 EDGE_LABEL = re.compile(r"(edge|conn|connection|fc|feature)[\W_]*", re.I)
 COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
-ABOVE_VALUES = 12  # lines of titles and header, at most
 Lines = dict[int, str]  # by line number
 
 
@@ -72,7 +71,8 @@ def _netcc(text: str) -> Stored:
             "measures. Run 3dNetCorr again."
         )
     names = _cells(labels[0].strip(), "\t" if "\t" in labels[0] else " ")
-    return Stored(_numbers(body, " ", range(len(names))), tuple(names), holds="matrix")
+    values = _numbers(body, " ", range(_common_width(body, " ")))
+    return Stored(values, tuple(names), holds="matrix")
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -82,7 +82,12 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _header_and_body(lines: Lines, separator: str) -> tuple[list[str], Lines]:
     """The header's cells, if there is one, and the lines of values. Titles go."""
-    head = {n: _cells(line, separator) for n, line in islice(lines.items(), ABOVE_VALUES)}
+    head, n_numeric = {}, 0
+    for n, line in islice(lines.items(), delimited.HEAD):
+        head[n] = cells = _cells(line, separator)
+        n_numeric += len(cells) > 2 and all(map(is_number, cells[-3:]))
+        if n_numeric > 2:  # past any header of numbers
+            break
     width = max(map(len, head.values()), default=0)
     start = delimited.header_line(head) or 0
     header = head.get(start, [])
@@ -126,66 +131,66 @@ def _common_width(body: Lines, separator: str) -> int:
 def _numbers(body: Lines, separator: str, columns: Sequence[int]) -> np.ndarray:
     """Some columns as floats, with a row of NaN for each blank line."""
     blank = np.array([_is_blank(line, separator) for line in body.values()])
-    lines = list(compress(body.values(), ~blank))
-    rows = [_cells(line, separator) for line in (lines[0], lines[-1])]
-    sample = [cells[column] for cells in rows for column in columns[:50] if column < len(cells)]
+    # One cell a line: pandas takes much longer over many columns than over as many rows.
+    lines = [_one_a_line(line, separator, columns) for line in compress(body.values(), ~blank)]
+    sample = [cell.strip() for line in lines[:2] + lines[-1:] for cell in line.split("\n", 30)[:30]]
     marks = shown_marks(sample)
-    mark = "," if marks == {","} or (not marks and "," in "".join(sample)) else "."
-    read = partial(
-        np.loadtxt,
-        delimiter=None if separator == " " else separator,
-        usecols=columns,
-        comments=None,
-        quotechar='"',
-        ndmin=2,
-    )
-    try:
-        found = read(_as_numpy_spells(line, separator, mark) for line in lines)
-    except ValueError:
-        try:
-            found = read(lines, converters=partial(_cell_value, mark=mark))
-        except ValueError as error:
-            raise ValueError(
-                f"Expected only numbers below the header; {str(error)[:100]} Correct it or, if "
-                "this is not connectivity, move the file away."
-            ) from error
+    decimal, thousands = ",." if "." not in marks and "," in "".join(sample) else ".,"
     values = np.full((len(body), len(columns)), np.nan)
-    values[~blank] = found
+    try:
+        cells = pd.read_csv(
+            io.BytesIO("\n".join([*lines, ""]).encode()),
+            sep="\t",
+            names=["value"],
+            index_col=False,
+            dtype=float,
+            decimal=decimal,
+            thousands=thousands if any("," in cell and "." in cell for cell in sample) else None,
+            na_values=[".", "-", "N/a", "NAN"],
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+        values[~blank] = cells.to_numpy().reshape(len(lines), len(columns))
+    except ValueError as error:
+        raise ValueError(
+            f"Expected only numbers below the header; {str(error)[:80]}. Correct it or, if this "
+            "is not connectivity, move the file away."
+        ) from error
     return values
 
 
-def _as_numpy_spells(line: str, separator: str, mark: str) -> str:
-    """The commonest other spellings replaced, which is ten times faster than cell by cell."""
-    if mark == "," != separator:
-        line = line.replace(".", "?").replace(",", ".")
-    if separator != " " and 2 * separator in f"{separator}{line}{separator}":
-        line = separator.join([cell or "nan" for cell in line.split(separator)])
-    return line.replace("n/a", "nan").replace("NA", "nan")
-
-
-def _cell_value(cell: str, mark: str) -> float:
-    text = cell.strip()
-    value = number(text, mark)
-    if np.isnan(value) and (is_number(text) or not is_value(text)):
-        raise ValueError(text)
-    return value
+def _one_a_line(line: str, separator: str, columns: Sequence[int]) -> str:
+    """The cells of some columns. A range of them runs to the end of the line."""
+    if '"' in line or not isinstance(columns, range):
+        cells = _cells(line, separator)
+        return "\n".join(cells[column] for column in columns)
+    if separator == " ":
+        return "\n".join(line.split()[columns.start :])
+    return line.split(separator, columns.start)[-1].replace(separator, "\n")
 
 
 def _edge_table(
     header: list[str], body: Lines, separator: str, options: ReadOptions
 ) -> Stored | None:
     """A row a person, with edges under a header that shows them to be so, among other columns."""
-    body = {n: line for n, line in body.items() if not _is_blank(line, separator)}
-    if len(_cells(body[min(body)], separator)) == len(header) + 1:
-        header = ["", *header]  # R gives row names no header cell
     named = edges_named(tuple(header))
     columns = _numbered_edges(header) if named is None else named.labels.tolist()
     if not columns:
         return None
-    values = _numbers(body, separator, columns)
+    body = {n: line for n, line in body.items() if not _is_blank(line, separator)}
+    width = _common_width(body, separator)
+    if width == len(header) + 1:  # R gives row names no header cell
+        header, columns = ["", *header], [column + 1 for column in columns]
+    if width != len(header):
+        raise ValueError(
+            f"Expected {len(header)} values a line, as in the header; there are {width}. Check "
+            "that the file is whole."
+        )
+    last = range(columns[0], width)
+    values = _numbers(body, separator, last if len(last) == len(columns) else columns)
     stored = Stored(values, holds="vectors") if named is None else _in_order(values, named)
     others = sorted({*range(len(header))} - {*columns})
-    rows = (_cells(line, separator) for line in body.values()) if others else ()
+    rows = (_first_cells(line, separator, others[-1] + 1) for line in body.values() if others)
     names = [header[column] or f"Unnamed: {column}" for column in others]
     cells = [[row[column] for column in others] for row in rows]
     table = pd.DataFrame(cells or None, index=list(body), columns=names, dtype=object)
@@ -270,8 +275,8 @@ def _array(header: list[str], body: Lines, separator: str, options: ReadOptions)
 
 
 def _first_cells(line: str, separator: str, count: int) -> list[str]:
-    if not count or '"' in line:
-        return _cells(line, separator)[:count] if count else []
+    if count and '"' in line:
+        return _cells(line, separator)[:count]
     cells = line.split(None if separator == " " else separator, count)
     return [cell.strip() for cell in (*cells, "", "")[:count]]
 
