@@ -6,7 +6,7 @@ from typing import Any
 from mmm_lib.data.reading.options import ReadOptions
 
 _FORMS: dict[str, dict[str, Any]] = {
-    "where": {"metavar": "CONDITION", "action": "append", "dest": "conditions"},
+    "where": {"metavar": "CONDITION", "action": "append"},
     "id_column": {"metavar": "COLUMN"},
     "person_column": {"metavar": "COLUMN"},
     "missing": {"metavar": "CODE", "action": "extend", "nargs": "+"},
@@ -25,14 +25,11 @@ _FORMS: dict[str, dict[str, Any]] = {
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading", "Only for what the files cannot tell.")
     for name, field in ReadOptions.model_fields.items():
-        if f"--{name}" in parser._option_string_actions:
-            continue
         form = _FORMS.get(name, {"metavar": "NAME"})
         group.add_argument(f"--{name.replace('_', '-')}", help=field.description, **form)
 
 
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The options that were given, as JSON values and keyword arguments of `read_cohort`."""
-    given = {name: getattr(arguments, name, None) for name in ReadOptions.model_fields}
-    given["where"] = getattr(arguments, "conditions", None)
+    given = {name: getattr(arguments, name) for name in ReadOptions.model_fields}
     return {name: value for name, value in given.items() if value is not None}

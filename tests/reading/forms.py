@@ -192,6 +192,9 @@ STACKS = {
     "named edges, sorted": ("fc.tsv.gz", lambda p, s: named_edges(s, "_").sort_index(axis=1).to_csv(p, sep="\t"), {}),
     "named edges beside scores": ("fc.csv", lambda p, s: named_edges(s, " to ").assign(id=IDS, iq_pre=1.5, site="a, b").to_csv(p, index=False), {}),
     "numbered edges beside scores": ("fc.csv", lambda p, s: pd.DataFrame(edges(s)).add_prefix("V").assign(id=IDS, age=30).to_csv(p, index=False), {}),
+    "named edges in rows": ("fc.csv", lambda p, s: named_edges(s).set_axis(IDS).T.to_csv(p, index_label="edge"), {}),
+    "named edges with a prefix": ("fc.csv", lambda p, s: named_edges(s, "_ngd_").add_prefix("rsfmri_c_ngd_").to_csv(p, index=False), {}),
+    "edges under any header": ("fc.csv", lambda p, s: pd.DataFrame(edges(s)).add_prefix("a").add_suffix("b").set_axis(IDS).to_csv(p, index_label="id"), {}),
     "csv with bare IDs": ("fc.csv", lambda p, s: pd.DataFrame(edges(s), IDS).to_csv(p, header=False), {}),
     "csv bare": ("fc.csv", lambda p, s: np.savetxt(p, edges(s), delimiter=","), {}),
 }  # fmt: skip
@@ -215,6 +218,7 @@ FILES = {
     "halfpipe matrix": ("sub-{}_task-rest_feature-a_atlas-Toy_desc-correlation_matrix.tsv", lambda p, s: np.savetxt(p, r(s), delimiter="\t"), {}),
     "halfpipe series": ("sub-{}_task-rest_feature-a_atlas-Toy_timeseries.tsv", lambda p, s: np.savetxt(p, s, delimiter="\t"), {}),
     "netcc": ("{}_000.netcc", lambda p, s: save_netcc(p, r(s)), {}),
+    "netts": ("{}_000.netts", lambda p, s: np.savetxt(p, s.T, delimiter="\t"), {}),
     "3dROIstats": ("{0}/rest{0}_TCs.1D", save_roistats, {}),
     "conn series": ("ROI_Subject{}_Condition001.mat", save_conn_series, {}),
     "gzipped": ("{}.txt.gz", lambda p, s: np.savetxt(p, r(s)), {}),

@@ -51,6 +51,8 @@ def write_outliers(folder, stem, kept=KEPT, ids=IDS):
         ("KIND/{0}.txt", ("filt_global", "filt_noglobal")),
         ("{0}/KIND/fc.txt", ("24p", "36p")),
         ("NYU_00{0}_rois_KIND.txt", ("aal", "ez")),
+        ("{0}_KIND_2_0.txt", ("25750", "25752")),
+        ("{0}_fwhm_KIND.txt", ("4", "6")),
         ("KIND_{0}.txt", ("a", "b")),
         ("resultsROI_Subject{0}_KIND.mat", ("Condition001", "Condition002")),
     ],
@@ -69,6 +71,15 @@ def test_unlike_files_are_named_with_a_glob_that_works(tmp_path, name, kinds):
     assert list(cohort.column("score")) == [0, 1, 2, 3, 4]
 
 
+def test_kinds_named_in_plain_words_are_not_mixed_between_people_or_in_a_stack(tmp_path):
+    write(tmp_path / "fc", "{}_rest.txt", SERIES[:2])
+    write(tmp_path / "fc", "{}_nback.txt", SERIES[2:], IDS[2:])
+    ids = [f"{label}_{kind}" for kind in ("rest", "nback") for label in IDS]
+    for path in (tmp_path / "fc", write_stack(tmp_path, np.vstack([FC, edges(OTHER)]), ids)):
+        with pytest.raises(ValueError, match=r"one task; .* nback, rest"):
+            read_cohort(path)
+
+
 def test_sessions_of_unlike_kinds_are_not_repeat_scans(tmp_path):
     write(tmp_path, "sub-{}_ses-1_gsr.txt", SERIES)
     write(tmp_path, "sub-{}_ses-2_plain.txt", OTHER)
@@ -84,6 +95,8 @@ def test_sessions_of_unlike_kinds_are_not_repeat_scans(tmp_path):
         ("{}/KIND/fc.txt", ("run1", "run2"), True),
         ("{}_KIND.txt", ("REST1_LR", "REST2_RL"), False),
         ("{}_KIND.txt", ("T1", "T2"), False),
+        ("{}_25750_KIND_0.txt", ("2", "3"), False),
+        ("{}_session_1_rest_KIND_TCs.txt", ("1", "2"), False),
         ("sub-{}_KIND.txt", ("baseline", "followup"), False),
         ("KIND/{}.txt", ("post", "pre"), False),
     ],

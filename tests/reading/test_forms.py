@@ -117,6 +117,14 @@ def test_what_a_file_cannot_tell_is_asked_for(tmp_path, form, remedy):
         read_cohort(tmp_path / name)
 
 
+def test_an_empty_cell_is_someone_with_no_scan(tmp_path):
+    cells = forms.in_cells([np.empty((0, 0)), *forms.matrices(SERIES)[1:]])
+    forms.save_mat(tmp_path / "fc.mat", fc=cells, ids=IDS)
+    cohort = read_cohort(tmp_path / "fc.mat")
+    np.testing.assert_allclose(cohort.fc, edges(SERIES)[1:], atol=1e-6)
+    assert list(cohort.account.left_out) == IDS[:1]
+
+
 def test_several_arrays_need_a_choice(tmp_path):
     forms.save_mat(tmp_path / "fc.mat", rest=forms.last(SERIES), task=forms.last(simulate(1)))
     with pytest.raises(ValueError, match=r"rest.*task.*--variable"):

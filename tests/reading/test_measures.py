@@ -116,6 +116,7 @@ def test_real_correlations_pass_after_what_people_do_to_them(read, shared_data):
     for values, message in (
         (fc[:, np.random.default_rng(0).permutation(fc.shape[1])], "not correlation matrices"),
         ((fc - fc.mean(axis=0)) / 2, "residuals"),
+        (np.where(fc > 0.1, fc, 0), "threshold"),
         (1 - to_matrix(fc), "not correlation matrices"),
     ):
         with pytest.raises(ValueError, match=message):

@@ -1,6 +1,7 @@
 """`read_cohort`: connectivity and a table, joined, with an account of what was done."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from mmm_lib.data.reading.numbers import typed
 from mmm_lib.data.reading.options import ReadOptions, marked_simulated, option
 from mmm_lib.data.reading.scans import Listing, Scans, list_scans
 from mmm_lib.data.reading.tables import read_table
+from mmm_lib.data.reading.unlike import check_stack_ids
 from mmm_lib.storage import PathLike
 
 STAYS_ON_DISK_BYTES = 256 * 2**20
@@ -82,9 +84,11 @@ def read_cohort(
     listing, table, in_order = _open(path, table_path, given_atlas, settings, account)
     with naming(table_path or path):
         joined = join(listing, table, in_order, settings, keep_unmatched, account)
-    if listing.folder is not None:
-        with naming(path):
+    with naming(path):
+        if listing.folder is not None:
             listing.folder.check_repeats(joined.rows, joined.wanted)
+        else:
+            check_stack_ids(list(compress(listing.ids or (), joined.wanted)))
 
     may_stay = listing.mapped_bytes > STAYS_ON_DISK_BYTES and not settings.where
     read = np.flatnonzero(joined.wanted | may_stay)

@@ -1,5 +1,6 @@
 """Edges whose labels name their two parcels, such as ``Insula.Caudate`` or ``edge_2_1``."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +12,6 @@ import numpy as np
 from mmm_lib.data.connectivity import vectorize
 
 JOINT = re.compile(r"[\W_]+(?:(?:to|x|vs|with|and)[\W_]+)?", re.I)
-PREFIX = re.compile(r"(?i)^(edge|conn\w*?|corr\w*?|(rs)?fc|[rzx])([\W_]+|(?=\d))")
 Pair = tuple[str, str]
 
 
@@ -29,7 +29,13 @@ class NamedEdges(NamedTuple):
 def edges_named(labels: tuple[str, ...]) -> NamedEdges | None:
     """The edges among labels, if those join nearly every two of some parcels."""
     bare = [re.sub(r"^\((.*)\)$", r"\1", label).replace("'", "") for label in labels]
-    return edges_joining(_pairs(bare)) or edges_joining(_pairs([PREFIX.sub("", b) for b in bare]))
+    # Other columns lie at either end, so the middle ones show what edges begin with, as in fc_.
+    shared = os.path.commonprefix(bare[len(bare) // 3 : len(bare) - len(bare) // 4])  # noqa: RUF071
+    ends = [0, *(word.end() for word in re.finditer(r"[^\W\d_]+[\W_]*", shared))]
+    for end in ends:
+        if named := edges_joining(_pairs([label.removeprefix(shared[:end]) for label in bare])):
+            return named
+    return None
 
 
 def _pairs(labels: Sequence[str]) -> list[Pair | None]:

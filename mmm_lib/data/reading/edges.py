@@ -181,7 +181,7 @@ def _matrix_edges(matrix: np.ndarray, stored: Stored, options: ReadOptions) -> E
             f"{own.min():.3g} to {own.max():.3g} fits neither. Tangent values look so, and depend "
             f"on other people's scans: save Pearson's r instead. {KEEP_THEM}"
         )
-    if own.min() > 1.1 and np.ptp(own) < 0.001 * own.min():
+    if 1.1 < own.min() < MAX_Z and np.ptp(own) < 0.001 * own.min():
         raise ValueError(
             f"Expected Pearson's r or Fisher z; a diagonal of {own[0]:.3g} does not tell which. "
             f"{SAY_WHICH}"

@@ -18,13 +18,13 @@ READERS = {
     ".npz": binary_files.read_npz,
     ".mat": matlab_files.read_mat,
     ".nii": binary_files.read_cifti,
-    **dict.fromkeys((".tsv", ".csv", ".txt", ".1d", ".netcc"), read_text_array),
+    **dict.fromkeys((".tsv", ".csv", ".txt", ".1d", ".netcc", ".netts"), read_text_array),
 }
 
 
 def load(path: Path, options: ReadOptions, limit: int) -> Stored:
     if ending(path) not in READERS:
-        raise ValueError(f"Expected a name ending in {some(READERS, 10)}. Convert or rename it.")
+        raise ValueError(f"Expected a name ending in {some(READERS, 12)}. Convert or rename it.")
     limits.check_file(path, limit)
     stored = READERS[ending(path)](path, options, limit)
     for values in stored.values if stored.values.dtype == object else [stored.values]:

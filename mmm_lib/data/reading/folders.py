@@ -20,7 +20,8 @@ from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.unlike import SUBJECT, VISIT, Names, differences, mixed_settings
 
 ENDING = re.compile(
-    r"\.(npy|npz|mat|ptseries\.nii|pconn\.nii|(tsv|csv|txt|1d|netcc)(\.gz|\.bz2|\.xz)?)$", re.I
+    r"\.(npy|npz|mat|ptseries\.nii|pconn\.nii|(tsv|csv|txt|1d|netcc|netts)(\.gz|\.bz2|\.xz)?)$",
+    re.I,
 )
 NOT_A_SCAN = re.compile(
     r"^(\.|~\$|readme|license|participants\.|simulated\.)|_(dseg|ids|outliers)\.|desc-confounds",
@@ -46,9 +47,12 @@ class Folder:
         for (label, runs), row in compress(zip(self.scans.items(), rows, strict=True), wanted):
             owner = row if row >= 0 else re.sub(r"(?<=\d\d)[\W_]\D+$", "", label)
             groups[owner].append(runs[0].files[0])
-        traits = ([_traits(self.names, f) for f in group] for group in groups.values() if group[1:])
-        unlike = {w for w in differences(traits) if not (w.isdecimal() or VISIT.fullmatch(w))}
-        if unlike:
+        traits = (
+            [_traits(self.names, file) - self.names.repeat_numbers(file) for file in group]
+            for group in groups.values()
+            if len(group) > 1
+        )
+        if unlike := {word for word in differences(traits) if not VISIT.fullmatch(word)}:
             raise self.names.refusal(unlike)
 
 
@@ -162,7 +166,7 @@ def _check_one_kind(
             frozenset(w for w in traits[file] if not VISIT.fullmatch(w))
         )
     unlike = differences(scans.values()) | differences(people.values())
-    if unlike := unlike | mixed_settings(set().union(*traits.values())):
+    if unlike := unlike | mixed_settings(set(traits.values())):
         raise names.refusal(unlike)
 
 

@@ -154,6 +154,12 @@ def match_rows(
             f"{column!r} has {some(table[column], 3)}. List the IDs in CONN's order, one a line, "
             f"and give that file with {option('ids')}."
         )
+    if not _count(claims) and len(ids) == 1 and options.id_column is None:
+        raise ValueError(
+            f"Expected a row for the one scan that was found, {ids[0]}; column {column!r} has "
+            f"{some(table[column], 3)}. Name the file after its ID. If it holds several people, "
+            "save one row of edges for each."
+        )
     if not _count(claims):
         raise ValueError(
             f"Expected IDs that match the scans' ({some(ids, 3)}); column {column!r} has "

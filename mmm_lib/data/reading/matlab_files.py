@@ -100,6 +100,9 @@ def _from_cells(stored: Stored) -> Stored:
             "is conditions or runs, save the one you want."
         )
     stored.values = cells = cells.ravel()
+    usual = max(cells, key=np.size).shape
+    for place in np.flatnonzero([not cell.size for cell in cells]):  # someone with no scan
+        cells[place] = np.full(usual, np.nan)
     if len(cells) > 1 and all(c.size == cells[0].size and c.size in c.shape for c in cells):
         stored.values = np.stack([cell.ravel() for cell in cells])
         if len(stored.parcels or ()) == len(cells):

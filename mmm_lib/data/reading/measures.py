@@ -202,6 +202,15 @@ def _other_measure(sample: Sample, scans: Scans, options: ReadOptions) -> Findin
         )
     if sample.n_parcels < 5:
         return None
+    live = sample.values.any(axis=1).sum(axis=1)
+    if (
+        np.median(
+            np.count_nonzero(sample.edges, axis=1) / np.maximum(live * (live - 1) / 2, 1)
+            + sample.gaps
+        )
+        < 0.75
+    ):
+        return found(AS_GIVEN, "over a quarter of the edges are 0, as after a threshold")
     invalid = np.median(sample.deficit) > 0
     if sample.pattern < 0.1 or (invalid and sample.pattern <= 2 and _is_faint(sample)):
         hint = f" ({sample.n_parcels - 1} parcels, if the vectors include the diagonal)"

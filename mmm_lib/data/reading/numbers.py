@@ -17,7 +17,7 @@ _GROUPED = (
 NUMBER = {".": re.compile(_GROUPED.format(",", ".")), ",": re.compile(_GROUPED.format(".", ","))}
 
 
-def number(text: str, mark: str) -> float:
+def _value(text: str, mark: str) -> float:
     """NaN for text that is no number under this decimal mark."""
     text = text.replace("\u2212", "-")
     if mark == "." and "," not in text and "_" not in text:
@@ -53,7 +53,7 @@ def _values(cells: np.ndarray, marks: set[str]) -> np.ndarray:
     """NaN for words, and for a cell such as 1,234 unless one decimal mark is known."""
     if len(marks) == 1:
         [mark] = marks
-        return np.array([number(cell, mark) for cell in cells], float)
+        return np.array([_value(cell, mark) for cell in cells], float)
     point, comma = _values(cells, {"."}), _values(cells, {","})
     return np.where(np.abs(point - comma) > 0, np.nan, np.fmax(point, comma))
 
@@ -98,7 +98,7 @@ def typed(
         values = _values(words, marks)
         folded = pd.Index([word.casefold() for word in words], dtype=object)
         coded = folded.isin(declared[name])
-        coded |= np.isin(values, [number(code, ".") for code in declared[name]])
+        coded |= np.isin(values, [_value(code, ".") for code in declared[name]])
         n_declared += coded[places].sum()
         absent = coded | folded.isin(MISSING)
         if not is_identifier(name) and not np.isnan(values[~absent]).any():

@@ -54,7 +54,9 @@ def people_first(stored: Stored, options: ReadOptions) -> np.ndarray | None:
     if max(values.shape) <= edges.MAX_PARCELS:
         n = options.n_parcels or 0
         edges_fit = n and {n * (n - 1) // 2, n * (n + 1) // 2} & {*values.shape}
-        labelled_series = stored.orientation is not None and not (stored.ids and like_r)
+        # Edges differ from each other on average; time series within 1 have been centred.
+        like_edges = like_r and (stored.ids or _columns_differ(np.nan_to_num(corner).clip(-1, 1)))
+        labelled_series = stored.orientation is not None and not like_edges
         if (labelled_series and not (edges_fit and like_r)) or (
             n in values.shape and not edges_fit
         ):
@@ -63,6 +65,10 @@ def people_first(stored: Stored, options: ReadOptions) -> np.ndarray | None:
     if is_edge_count(n_rows) and n_rows > n_columns and like_r and (stored.matlab or not wide):
         return values.T
     return values if wide else None
+
+
+def _columns_differ(values: np.ndarray) -> bool:
+    return bool(values.mean(axis=0).var() > (0.2 + 2 / len(values)) * values.var(axis=0).mean())
 
 
 def _holds_matrices(stack: np.ndarray) -> bool:

@@ -55,6 +55,8 @@ def read_text_array(path: Path, options: ReadOptions, limit: int) -> Stored:
     by_time = suffix == "timeseries" and (bool(header) or "_feature-" in path.name)  # HALFpipe
     if stored.holds is None and suffix in ("relmat", "conmat"):
         stored.holds = "matrix"
+    elif delimited.ending(path) == ".netts":
+        stored.orientation = "parcels_in_rows"
     elif stored.orientation is None and (by_time or is_marked or delimited.ending(path) == ".1d"):
         stored.orientation = "time_in_rows"
     return stored
@@ -83,8 +85,8 @@ def _cells(line: str, separator: str) -> list[str]:
 def _header_and_body(lines: Lines, separator: str) -> tuple[list[str], Lines]:
     """The header's cells, if there is one, and the lines of values. Titles go."""
     head, n_numeric = {}, 0
-    for n, line in islice(lines.items(), delimited.HEAD):
-        head[n] = cells = _cells(line, separator)
+    for line, text in islice(lines.items(), delimited.HEAD):
+        head[line] = cells = _cells(text, separator)
         n_numeric += len(cells) > 2 and all(map(is_number, cells[-3:]))
         if n_numeric > 2:  # past any header of numbers
             break
@@ -97,7 +99,7 @@ def _header_and_body(lines: Lines, separator: str) -> tuple[list[str], Lines]:
             continue
         has_values = any(map(is_value, filled)) and len(filled) > width / 2
         if has_values or is_value(filled[0]) or cells[0] in filter(None, header[1:]):
-            return header, {n: line for n, line in lines.items() if n > start}
+            return header, {n: text for n, text in lines.items() if n > start}
         start = line
     raise ValueError(
         "Expected lines of numbers; there are none. If this is not connectivity, move it away."
@@ -250,7 +252,7 @@ def _array(header: list[str], body: Lines, separator: str, options: ReadOptions)
     n_labels = [*words, False].index(False)
     values = _numbers(body, separator, range(n_labels, width))
     labels = [_first_cells(line, separator, n_labels) for line in body.values()]
-    if (listed := _edge_list(labels, values, blank)) is not None:
+    if (listed := _edge_list(labels, values[~blank], blank, header)) is not None:
         return listed
     rows = [cells[0] for cells in labels] if n_labels else []
 
@@ -281,16 +283,25 @@ def _first_cells(line: str, separator: str, count: int) -> list[str]:
     return [cell.strip() for cell in (*cells, "", "")[:count]]
 
 
-def _edge_list(labels: list[list[str]], values: np.ndarray, blank: np.ndarray) -> Stored | None:
-    """One scan with a line an edge: its name or its two parcels, and then its value."""
-    values, labels, named = values[~blank], list(compress(labels, ~blank)), None
+def _edge_list(
+    labels: list[list[str]], values: np.ndarray, blank: np.ndarray, header: list[str]
+) -> Stored | None:
+    """A line an edge: its name or its two parcels, and then a value for each scan."""
+    labels, named = list(compress(labels, ~blank)), None
+    if len(values) <= values.shape[1]:
+        return None
     if values.shape[1] == 3 and not labels[0] and np.all(values[:, :2] == values[:, :2].round()):
         named = edges_joining([(f"{a:.0f}", f"{b:.0f}") for a, b, _ in values])
-    elif values.shape[1] == 1 and len(labels[0]) == 2:
+        values = values[:, 2:]
+    elif len(labels[0]) == 2:
         named = edges_joining([(a, b) for a, b in labels])
-    elif values.shape[1] == 1 and labels[0]:
+    elif labels[0]:
         named = edges_named(tuple(name for [name] in labels))
-    return None if named is None else _in_order(values[named.labels, -1][None], named)
+    if named is None:
+        return None
+    stored, ids = _in_order(values[named.labels].T, named), header[-values.shape[1] :]
+    stored.ids = ids if len(ids) > 1 and not _are_row_numbers(ids) else None
+    return stored
 
 
 def _first_column_counts(values: np.ndarray, header: list[str]) -> bool:

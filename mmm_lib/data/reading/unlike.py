@@ -5,7 +5,9 @@ import os
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from mmm_lib.data.account import some
@@ -17,12 +19,16 @@ WORD = re.compile(r"\d{3,}(?=[A-Za-z])|[^\W_]+")
 DIRECTION = re.compile(r"dir-\w+|(acq-)?(ap|pa|lr|rl)", re.I)
 VISIT = re.compile(
     r"(t|tp|v|w|m|y|mr|fu|bl|visit|wave|time|timepoint|day|week|month|year|scan|rest)\d+"
-    r"|\d+(d|w|wk|m|mo|y|yr|days?|weeks?|months?|years?)|(19|20)\d{6}"
+    r"|\d+(d|w|wk|m|mo|y|yr|days?|weeks?|months?|years?)|(19|20)\d\d(\d{4})?"
     r"|pre|post|before|after|baseline|bl|fu|followup|follow|up|test|retest",
     re.I,
 )
 # These must agree between people too.
-SETTINGS = ("task", "atlas", "space", "desc", "feature", "reg", "condition")
+SETTINGS = ("task", "atlas", "space", "desc", "feature", "reg", "condition", "denoising")
+PLAIN_SETTINGS = {
+    **dict.fromkeys(("rest", "task", "nback", "movie"), "task"),
+    **dict.fromkeys(("gsr", "nogsr", "global", "noglobal"), "denoising"),
+}
 LIKELY_WANTED = re.compile(r"task-rest|^rest|4S456|Schaefer|Glasser|Gordon|signals|series", re.I)
 
 
@@ -43,6 +49,23 @@ class Names:
         name = OCCASION.sub("", SUBJECT.sub("", "_" + "_".join(self.parts(file))))
         return frozenset(w for w in self.word.findall(name) if not DIRECTION.fullmatch(w))
 
+    def repeat_numbers(self, file: Path) -> set[str]:
+        """Numbers that may count visits, as in ``007_2`` or ``007_scan_2``, but not ``fwhm_6``."""
+        words = self.word.findall("_".join(self.parts(file)))
+        return {
+            word
+            for before, word in pairwise(["", *words])
+            if re.fullmatch(r"0*\d{1,2}", word)
+            and (VISIT.fullmatch(before + word) or not (before.isalpha() and before in self.shared))
+        }
+
+    @cached_property
+    def shared(self) -> set[str]:
+        """The words that every file has."""
+        return set.intersection(
+            *({*self.word.findall("_".join(self.parts(f)))} for f in self.files)
+        )
+
     def refusal(self, unlike: set[str]) -> ValueError:
         settings = _by_setting(unlike)
         sentences = [
@@ -50,11 +73,11 @@ class Names:
             for setting, values in settings.items()
             if len(values) > 1
         ]
-        if others := sorted(w for w in unlike if len(settings.get(_setting(w)[0], ())) < 2):
-            sentences.append(
-                "Expected a person's files to differ only in their run, direction or session; "
-                f"they also differ in {some(others, 8)}."
-            )
+        others = sorted(word for word in unlike if len(settings.get(_setting(word)[0], ())) < 2)
+        found = f"; these also differ in {some(others, 8)}" if others else ""
+        sentences.append(
+            f"A person's files may differ only in their run, direction or session{found}."
+        )
         return ValueError(
             f"{' '.join(sentences)} Give a glob that picks one kind, such as "
             f"--fc {shlex.quote(self._glob(unlike))} (the first argument in Python)."
@@ -73,8 +96,7 @@ class Names:
         best = max(sorted(whole, key=sorted), key=appeal)
         keep = set(best)
         if self.from_glob:  # so that the new glob is as narrow as the user's
-            words = ({*self.word.findall("_".join(self.parts(file)))} for file in self.files)
-            keep |= set.intersection(*words)
+            keep |= self.shared
         *folders, name = self.parts(next(file for file, kind in kinds.items() if kind == best))
         patterns = [self._pattern(folder, keep) or "**" for folder in folders]
         path = "/".join([*patterns, self._pattern(name, keep) or "*"])
@@ -98,6 +120,8 @@ class Names:
 
 def _setting(word: str) -> tuple[str, str]:
     """``("atlas", "Glasser")`` for ``seg-Glasser``; CONN's conditions count too."""
+    if word.casefold() in PLAIN_SETTINGS:
+        return PLAIN_SETTINGS[word.casefold()], word.casefold()
     key, _, value = re.sub(r"^Condition(?=\d)", "condition-", word).partition("-")
     return "atlas" if key == "seg" else key, value
 
@@ -110,10 +134,21 @@ def _by_setting(words: Iterable[str]) -> dict[str, set[str]]:
     return values
 
 
-def mixed_settings(words: set[str]) -> set[str]:
-    """The words of each setting that takes several values."""
+def mixed_settings(traits: Collection[frozenset[str]]) -> set[str]:
+    """The words of each setting that takes several values, in the names of some scans."""
+    words = differences([traits])
     settings = _by_setting(words)
     return {word for word in words if len(settings.get(_setting(word)[0], ())) > 1}
+
+
+def check_stack_ids(ids: Sequence[str]) -> None:
+    traits = {frozenset(BIDS_WORD.findall(label)) for label in ids}
+    if mixed := _by_setting(mixed_settings(traits)):
+        setting, values = mixed.popitem()
+        raise ValueError(
+            f"Expected scans of one {setting}; their IDs name {some(sorted(values), 8)}. Save a "
+            "stack of one kind, or keep one kind by a condition on the table."
+        )
 
 
 def differences(groups: Iterable[Collection[frozenset[str]]]) -> set[str]:
