@@ -23,6 +23,7 @@ MIN_LAYOUT_FIT = 0.1  # one real scan gives 0.17 or more in its own order, and n
 MIN_FIT_OF_GROUP = 0.25  # real cohorts give 0.5 or more in their own atlas, and shuffled ones 0
 MIN_FIT_OF_FEW = 0.1  # one real scan gives 0.2 or more
 CLEARLY_BETTER = 0.05
+SAME_ANATOMY = 0.8  # r between two atlases' patterns; Schaefer's two orders give under 0.5
 DECAY = 20.0  # mm
 TO_REORDER = (
     "Read the data with --atlas-table (atlas_table= in read_cohort) and a table that maps the "
@@ -94,9 +95,9 @@ def check_anatomy(
     least = MIN_FIT_OF_GROUP if sample.is_group else MIN_FIT_OF_FEW
     to_beat = max(fit + CLEARLY_BETTER, MIN_FIT_OF_FEW, chance)
     expected = f"Expected connectivity in the parcels of {atlas.name}, in their order"
-    patterns = {
-        rival: anatomy(rival) for rival in shipped_of_size(len(atlas)) if rival is not atlas
-    }
+    shipped = {rival: anatomy(rival) for rival in shipped_of_size(len(atlas))}
+    # A user's own copy of a shipped atlas has no networks, and must not lose to it for that.
+    patterns = {rival: its for rival, its in shipped.items() if its @ pattern < SAME_ANATOMY}
     patterns[atlas] = pattern
     best = max(patterns, key=lambda candidate: mean @ patterns[candidate])
     if (other := float(mean @ patterns[best])) > max(to_beat, least):
@@ -124,6 +125,16 @@ def check_anatomy(
             f"in the atlas's order. {remedy}".strip()
         )
     return f"The parcel order could not be confirmed on the data (r = {fit:.2f} with the anatomy)."
+
+
+def ask_for_atlas(edges: np.ndarray) -> str:
+    """A remedy for scans of unknown atlas, which names the shipped one that they fit, if any."""
+    n_parcels, mean = count_parcels(edges.shape[1]), _without_levels(Sample.of(edges).mean)
+    fits = {atlas.name: mean @ anatomy(atlas) for atlas in shipped_of_size(n_parcels)}
+    if max(fits.values(), default=0) < MIN_FIT_OF_GROUP:
+        return how_to_name_atlas(n_parcels)
+    best = max(fits, key=fits.__getitem__)
+    return f"The data fit {best}. If that is their atlas, give {option('atlas', best)}."
 
 
 def _what_the_data_are(rival: Atlas) -> str:

@@ -16,12 +16,13 @@ from mmm_lib.data.atlas_checks import (
     MIN_SHARED_PATTERN,
     TO_REORDER,
     Sample,
+    ask_for_atlas,
     check_anatomy,
     check_mean,
     check_triangle,
     schaefer_order,
 )
-from mmm_lib.data.atlas_files import how_to_name_atlas, load_atlas
+from mmm_lib.data.atlas_files import load_atlas
 from mmm_lib.data.atlas_mapping import AtlasMapping, map_cohort
 from mmm_lib.data.cohort import PEARSON, Cohort
 from mmm_lib.data.connectivity import (
@@ -205,7 +206,7 @@ def _match(
     if place is not None and model.atlas is not None:
         return _match_atlases(place, model.atlas, expects, given)
     edges, names = (scans.fc, scans.parcels) if isinstance(scans, Cohort) else (scans, None)
-    _check_count(edges.shape[1], model, expects, given)
+    _check_count(edges, model, expects, given)
     if names is None or model.parcels is None:
         side = "data" if names is None else "source models"
         return None, f"Parcel names were not compared: the {side} have none."
@@ -233,14 +234,14 @@ def _match_atlases(
     return order, "The parcels were reordered by name to match the source models."
 
 
-def _check_count(n_edges: int, model: _Expected, expects: str, given: str) -> None:
-    expected = model.n_parcels * (model.n_parcels - 1) // 2
+def _check_count(edges: np.ndarray, model: _Expected, expects: str, given: str) -> None:
+    n_edges, expected = edges.shape[1], model.n_parcels * (model.n_parcels - 1) // 2
     if n_edges == expected:
         return
     n_parcels = round((2 * n_edges) ** 0.5 + 0.5)
     whole = n_parcels * (n_parcels - 1) // 2 == n_edges
     if whole and model.atlas is not None and model.mapping is None:
-        remedy = how_to_name_atlas(n_parcels)
+        remedy = ask_for_atlas(edges)
     else:
         remedy = "Compute FC with the same atlas."
     if n_parcels == model.n_parcels + 1:

@@ -140,8 +140,16 @@ def test_an_uneven_global_signal_does_not_hide_the_anatomy(stages):
         check_atlas(replace(stages, fc=fc, atlas="schaefer419", parcels=None))
 
 
+@pytest.mark.parametrize("name", ["schaefer100-7", "schaefer400-17", "glasser360"])
+def test_a_users_own_copy_of_a_shipped_atlas_is_accepted(stages, name):
+    cohort = map_cohort(stages, name)
+    mirrored = (cohort.atlas.centroids / 2).round() * [-2, 2, 2]
+    own = replace(cohort.atlas, name="own", centroids=mirrored, networks=None)
+    assert "fits the anatomy of own" in check_atlas(replace(cohort, atlas=own))[0]
+
+
 def test_scans_without_an_atlas_are_asked_for_it(open_sources, stages):
-    with pytest.raises(ValueError, match=r"419 parcels.*--atlas schaefer419-7"):
+    with pytest.raises(ValueError, match=r"419 parcels.*fit schaefer419-7.*--atlas schaefer419-7"):
         open_sources.transform(stages.fc)
     with pytest.raises(ValueError, match="--atlas schaefer200-17 "):
         open_sources.transform(map_cohort(stages, "schaefer200-17").fc)

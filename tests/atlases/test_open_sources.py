@@ -88,6 +88,17 @@ def test_abide_from_another_pipeline_is_known_by_its_table(shared_data, open_sou
     assert open_sources.refuse_overlap(replace(stages, phenotypes=numbered_alike)) == []
 
 
+def test_stages_runs_to_a_report_that_credits_them(shared_data, tmp_path, capsys):
+    command = ["analyze", "--fc", str(shared_data / "stages/fc.npy"), "--sources", "open"]
+    command += ["--phenotypes", str(shared_data / "stages/scans.tsv"), "--where", "session=ses-1"]
+    command += ["--target", "bprs_change_6m", "--repeats", "1", "--out", str(tmp_path)]
+    assert main(command) == 2
+    assert main([*command, *re.search(r"--atlas \S+", capsys.readouterr().err)[0].split()]) == 0
+    for name in ("methods.txt", "report.html"):
+        text = " ".join((tmp_path / name).read_text(encoding="utf-8").split())
+        assert "mapped from schaefer419-7" in text and "non-commercial" in text
+
+
 def test_without_equals_training_without(source_tiers, small_target):
     _, (medium,), small = source_tiers
     everyone = mmm.train_sources([[medium], small], network=None)
