@@ -1,10 +1,10 @@
 """Scores of a finished model on a second cohort."""
 
 import numpy as np
-from scipy import stats
 
 from mmm_lib.analysis.design import Design
-from mmm_lib.analysis.permutation import null_outcomes, p_value
+from mmm_lib.analysis.partial import partial_r
+from mmm_lib.analysis.permutation import p_value
 from mmm_lib.analysis.study_model import PhenotypeModel
 from mmm_lib.analysis.two_valued import CLASS_SCORES, class_scores
 from mmm_lib.evaluation.metrics import pearson_r
@@ -34,28 +34,21 @@ def external_scores(
     truth, weights = design.phenotype, design.weights
     sites = np.unique(design.sites, return_inverse=True)[1]
 
-    def left_of(values: np.ndarray) -> np.ndarray:
-        return design.covariates.residuals(values, design.people)
-
     def error(guess: np.ndarray | float, within_site: bool = False) -> float:
         errors = truth - guess
         if within_site and sites.any():
             errors -= (np.bincount(sites, weights * errors) / np.bincount(sites, weights))[sites]
         return float(np.average(np.square(errors), weights=weights))
 
-    added = left_of((predicted - baseline)[:, None])
-    outcomes = null_outcomes(design, PERMUTATIONS, seed)
-    permuted = np.concatenate([pearson_r(left_of(some), added, weights) for some in outcomes])
-    dof = len(np.unique(design.groups)) - sum(design.covariates.terms().values()) - 3
-    margin = stats.norm.ppf(0.975) / dof**0.5 if dof > 0 else np.inf
-    z = np.arctanh(np.clip(permuted[0], -0.999999, 0.999999))
+    partial = partial_r(design, predicted - baseline, PERMUTATIONS, seed)
+    permuted = partial.permuted
     scores = {
         "n": design.count(),
-        "r": permuted[0],
+        "r": partial.r,
         "cod": 1 - error(predicted, within_site=True) / error(baseline, within_site=True),
         "p": p_value(permuted),
-        "r_low": np.tanh(z - margin),
-        "r_high": np.tanh(z + margin),
+        "r_low": partial.low,
+        "r_high": partial.high,
         "r_total": float(pearson_r(truth, predicted, weights)),
         "cod_total": 1 - error(predicted) / error(fitted.mean),
     }

@@ -11,12 +11,12 @@ import pandas as pd
 
 from mmm_lib.analysis import new_people
 from mmm_lib.analysis.covariates import Covariates
-from mmm_lib.analysis.design import Design
 from mmm_lib.analysis.designs import join_alike, make_design, plan_covariates
 from mmm_lib.analysis.external import EXTERNAL_SCORES, external_scores
 from mmm_lib.analysis.inputs import has_column, open_cohort
 from mmm_lib.analysis.new_people import Notes
 from mmm_lib.analysis.plan import Plan
+from mmm_lib.analysis.prediction_report import PredictionReport, prediction_report
 from mmm_lib.analysis.report import simulated_label, wrapped
 from mmm_lib.analysis.roles import with_defaults
 from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
@@ -42,6 +42,8 @@ class Predictions:
     scores : DataFrame
         A row for each phenotype that is known for enough new people.
     notes : list of str
+    report : PredictionReport or None
+        Where anything was scored: its `html()`, and the table `sites`. Jupyter shows the page.
     inputs : list of str
         The files that were read, which `save` never replaces.
     """
@@ -49,6 +51,7 @@ class Predictions:
     table: pd.DataFrame
     scores: pd.DataFrame
     notes: list[str]
+    report: PredictionReport | None
     inputs: list[str]
 
     def __repr__(self) -> str:
@@ -59,15 +62,24 @@ class Predictions:
             lines.append(shown.to_string(index=False, float_format="{:.4f}".format, na_rep=""))
         return "\n".join([*lines, *map(wrapped, self.notes)])
 
+    def _repr_html_(self) -> str | None:
+        return None if self.report is None else self.report._repr_html_()
+
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the table to `path`, and any scores beside it as ``NAME_scores``."""
+        """Write the table to `path`, and beside it any scores, their report and its figures."""
         file = _table_file(path)
         with atomic_folder(
             file.parent, overwrite=overwrite, marker=file.name, inputs=self.inputs, shared=True
         ) as folder:
             write_table(self.table, folder / file.name)
-            if not self.scores.empty:
-                write_table(self.scores, folder / f"{file.stem}_scores{file.suffix}")
+            if self.report is None:
+                return
+            write_table(self.scores, folder / f"{file.stem}_scores{file.suffix}")
+            if not self.report.sites.empty:
+                write_table(self.report.sites, folder / f"{file.stem}_sites{file.suffix}")
+            for name, content in self.report.files(file.stem).items():
+                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).write_bytes(content)
 
 
 def _table_file(path: PathLike) -> Path:
@@ -104,7 +116,7 @@ def predict(
         A table with the model's covariates, if it has any. Targets in it are scored, never fitted.
         The codes for missing that the analysis declared apply to it too.
     out : path, optional
-        A ``.tsv`` or ``.csv`` file to write.
+        A ``.tsv`` or ``.csv`` file to write. Any scores and their report go beside it.
     coverage : float
         The share of new people that the intervals should hold.
     where : str or list of str
@@ -174,23 +186,23 @@ def predict(
             "predictions are too good, and were not scored.",
             cohort.phenotypes.index[seen],
         )
-    designs: dict[str, Design] = {}
     unchecked = new_people.skipped_checks(model)
     for note in unchecked:
         notes.add(note)
-    scores = []
-    for name, table in tables.items():
-        observed = np.where(seen, np.nan, table["observed"])
+
+    designs, permuted_r, scores = {}, {}, []
+    for name, fitted in model.phenotypes.items():
+        predicted, baseline, observed = tables[name][["predicted", "baseline", "observed"]].T.values
+        observed = np.where(seen | np.isnan(predicted), np.nan, observed)
         design = make_design(cohort, observed, covariates, plan.groups, plan.site)
-        if design.count() < MIN_SCORED + sum(design.covariates.terms().values()):
-            if cohort.phenotypes.shape[1]:
-                notes.add(f"{name} was not scored: it is known for {design.count()} new people.")
-            continue
-        fitted, designs[name] = model.phenotypes[name], design
-        parts = (table[part].to_numpy()[design.rows] for part in ("predicted", "baseline"))
-        predicted, baseline = parts
-        found, _ = external_scores(design, predicted, baseline, fitted, coverage, seed)
-        scores.append({"phenotype": name, "method": fitted.connectivity.method, **found})
+        if design.count() >= MIN_SCORED + sum(design.covariates.terms().values()):
+            found, permuted_r[name] = external_scores(
+                design, predicted[design.rows], baseline[design.rows], fitted, coverage, seed
+            )
+            scores.append({"phenotype": name, "method": fitted.connectivity.method, **found})
+            designs[name] = design
+        elif cohort.phenotypes.shape[1]:
+            notes.add(f"{name} was not scored: it is known for {design.count()} new people.")
 
     label = simulated_label(
         model.simulated or cohort.simulated, bool(model.sources and model.sources.simulated)
@@ -200,13 +212,25 @@ def predict(
         opening += str(cohort.account).splitlines()
         inputs += cohort.account.files
     marked = [table.assign(in_training=seen, simulated=bool(label)) for table in tables.values()]
-    names = ["phenotype", "method", *EXTERNAL_SCORES]
-    result = Predictions(
-        pd.concat(marked, ignore_index=True),
-        pd.DataFrame(scores, columns=names).assign(simulated=bool(label)),
-        opening + notes.named,
-        inputs,
-    )
+    table = pd.concat(marked, ignore_index=True)
+    scored = pd.DataFrame(scores, columns=["phenotype", "method", *EXTERNAL_SCORES])
+    scored["simulated"] = bool(label)
+    report = None
+    if designs:
+        report = prediction_report(
+            cohort=cohort,
+            model=model,
+            table=table,
+            scores=scored,
+            designs=designs,
+            permuted_r=permuted_r,
+            site=plan.site,
+            notes=notes.nameless,
+            coverage=coverage,
+            overlap_checked=not unchecked,
+            n_excluded=int(seen.sum()),
+        )
+    result = Predictions(table, scored, opening + notes.named, report, inputs)
     if out is not None:
         result.save(out, overwrite=overwrite)
     return result

@@ -18,7 +18,6 @@ from mmm_lib.data.atlas import Atlas
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.digests import scan_digests
 from mmm_lib.data.parcel_order import located_atlas
-from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.models.gram import mean_row
 from mmm_lib.models.linear_model import LinearModel
 from mmm_lib.models.methods import get_method
@@ -105,7 +104,6 @@ class StudyModel:
         sources: SourceModel | None,
         site: str | None,
         parcels: Sequence[str] | None,
-        reading: dict[str, Any],
     ) -> "StudyModel":
         """The model of a cohort, whose aligned `edges` trained it in the rows `trained`."""
         invented_names = sources is not None and sources.simulated and not cohort.simulated
@@ -120,7 +118,7 @@ class StudyModel:
             _coarse_mean(edges),
             cohort.simulated,
             scan_digests(edges, trained),
-            tuple(map(str, ReadOptions(**reading).missing)),
+            tuple(cohort.account.missing) if cohort.account else (),
             located_atlas(cohort) if sources is None else sources.scan_atlas,
             cohort.measure,
         )

@@ -229,7 +229,6 @@ def compute(
         sources=sources,
         site=plan.site,
         parcels=parcels,
-        reading=reading,
     )
     summary = _with_p(joined("summary"), results)
     return Computed(

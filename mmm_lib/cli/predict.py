@@ -56,5 +56,5 @@ def _predict(arguments: argparse.Namespace) -> None:
         **reading_options(arguments),
     )
     print(result)
-    beside = "" if result.scores.empty else ", and its scores beside it"
+    beside = "" if result.scores.empty else ", and its scores and report beside it"
     print(f"\nWrote {arguments.out}{beside}")

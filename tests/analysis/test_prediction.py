@@ -139,6 +139,8 @@ def test_the_command_loses_no_file(saved, tmp_path, make_study, write_study, cap
     assert main([*command, str(tmp_path / "new.tsv")]) == 0
     assert len(pd.read_csv(tmp_path / "new.tsv", sep="\t")) == 60
     assert pd.read_csv(tmp_path / "new_scores.tsv", sep="\t")["n"].tolist() == [20] * 3
+    assert "sub-1x" not in (tmp_path / "new_report.html").read_text()
+    assert len(pd.read_csv(tmp_path / "new_sites.tsv", sep="\t")) >= 3
     assert main([*command, str(tmp_path / "new.tsv")]) == 2
     assert main([*command, str(tmp_path / "new.tsv"), "--overwrite"]) == 0
     assert main([*command, files[-1], "--overwrite"]) == 2
