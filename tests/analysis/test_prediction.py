@@ -142,7 +142,8 @@ def test_the_command_loses_no_file(saved, tmp_path, make_study, write_study, cap
     assert "sub-1x" not in (tmp_path / "new_report.html").read_text()
     assert len(pd.read_csv(tmp_path / "new_sites.tsv", sep="\t")) >= 3
     assert main([*command, str(tmp_path / "new.tsv")]) == 2
-    assert main([*command, str(tmp_path / "new.tsv"), "--overwrite"]) == 0
+    assert main([*command, str(tmp_path / "new.tsv"), "--overwrite", "--where", "age<25"]) == 0
+    assert [path.name for path in tmp_path.glob("new*")] == ["new.tsv"]
     assert main([*command, files[-1], "--overwrite"]) == 2
     assert "not known as this command's own" in capsys.readouterr().err
 

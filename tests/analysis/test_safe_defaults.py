@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mmm_lib.analysis.report import Report
 from mmm_lib.cli import main
 
 # Fewer repeats and permutations only save time.
@@ -40,7 +41,8 @@ def remedy(capsys, option):
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
     """Rendering figures is most of a small analysis, and is tested with the report."""
-    monkeypatch.setattr("matplotlib.figure.Figure.draw", lambda *_: None)
+    monkeypatch.setattr(Report, "images", {"accuracy.svg": b"<svg/>"})
+    monkeypatch.setattr(Report, "html", lambda _: "")
 
 
 @pytest.fixture(scope="module")
