@@ -16,12 +16,12 @@ from benchmarks.measuring import clocked, peak_memory, timed
 from mmm_lib.data.simulator import Population
 from mmm_lib.evaluation.kshot import Protocol
 from mmm_lib.models import network
-from mmm_lib.models.sources import training
+from mmm_lib.models.sources import cached_fits
 
 STUDY = Path(__file__).with_name("paper_on_two_cores.toml")
 STAGES = {
     "simulation": (Population, "cohort"),
-    "ridge": (training, "fit_source_ridge"),
+    "ridge": (cached_fits, "fit_source_ridge"),
     "network": (network, "train_network"),
     "draws": (Protocol, "run"),
 }

@@ -55,7 +55,7 @@ def outdated(undisturbed):
         ("evaluation/claims.py", set()),
         ("data/reading/tables.py", set()),
         ("plots/results.py", set()),
-        ("models/bayesian.py", set()),
+        ("models/bayesian_method.py", set()),
         ("evaluation/importance.py", {"importance"}),
         ("evaluation/metrics.py", DRAWS),
         ("models/sources/training.py", TRAINED),
