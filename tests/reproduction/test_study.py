@@ -206,7 +206,9 @@ def test_cohorts_name_their_atlases(tmp_path):
         near = np.exp(-np.linalg.norm(centroids[:, None] - centroids, axis=2) / 30)
         signal, noise = rng.normal(size=(2, 30, 150, len(near)))
         np.save(tmp_path / name, [mmm.connectivity(scan) for scan in signal @ near + noise])
-        pd.DataFrame({"score": rng.normal(size=30)}).to_csv(tmp_path / f"{name}.csv", index=False)
+        pd.DataFrame(rng.normal(size=(30, 3)), columns=list("abc")).to_csv(
+            tmp_path / f"{name}.csv", index=False
+        )
     (tmp_path / "study.toml").write_text(
         """network = false
         sources = [{name = "S", fc = "s.npy", phenotypes = "s.csv", atlas = "schaefer100-7"}]

@@ -1,0 +1,20 @@
+from jupyter_client.manager import run_kernel
+
+SLOW_LOOP = """
+import time
+from mmm_lib.progress import progress
+for _ in progress(range(2), "Working"):
+    time.sleep(0.6)
+"""
+
+
+def test_progress_shows_in_a_live_notebook_and_leaves_nothing_in_a_batch_run():
+    def outputs(client, live):
+        messages = []
+        client.execute_interactive(SLOW_LOOP, allow_stdin=live, output_hook=messages.append)
+        return [m["content"] for m in messages if m["msg_type"] not in ("status", "execute_input")]
+
+    with run_kernel() as client:
+        live, batch = outputs(client, live=True), outputs(client, live=False)
+    lines = [content["data"]["text/plain"] for content in live]
+    assert lines[0].startswith("Working") and lines[-1] == "" and batch == []
