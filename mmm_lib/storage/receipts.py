@@ -75,7 +75,7 @@ def file_names(folder: Path) -> list[str]:
 
 
 def _by_name_and_time(folder: Path, kind: _Unlisted) -> dict[Path, bool]:
-    """Versions up to 0.3 kept no receipts. A file newer than their last one was changed."""
+    """Versions up to 0.2 kept no receipts. A file newer than their last one was changed."""
     try:
         finished = (folder / kind.last).stat().st_mtime + kind.slack_seconds
         if kind.format and json.loads((folder / kind.last).read_bytes())["format"] != kind.format:

@@ -8,6 +8,7 @@ import pytest
 
 from mmm_lib.cli._reading import add_reading_options, reading_options
 from mmm_lib.data.cohort import Cohort
+from mmm_lib.data.missing_codes import without_codes
 from mmm_lib.data.people import same_scans
 from mmm_lib.data.reading import ReadOptions
 
@@ -75,6 +76,12 @@ def test_small_codes_are_refused_with_a_remedy_for_all(name, values, codes, reme
 )
 def test_true_zeros_and_negative_values_are_kept(values):
     np.testing.assert_array_equal(cohort(x=values).scores()["x"], values)
+
+
+def test_remembered_codes_are_numbers_or_words_of_one_column_or_all():
+    table = pd.DataFrame({"IQ": ["90", "Refused", "-1.0"], "n": [-1, 99, 0], "age": [99, 7, 8]})
+    found = without_codes(table, ["iq=refused", "-1", "n=99", "absent=0"])
+    assert found.isna().to_numpy().tolist() == [[0, 1, 0], [1, 1, 0], [1, 0, 0]]
 
 
 def test_a_stray_word_does_not_hide_a_column():
