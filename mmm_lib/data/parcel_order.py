@@ -22,7 +22,7 @@ from mmm_lib.data.atlas_checks import (
     check_triangle,
     schaefer_order,
 )
-from mmm_lib.data.atlas_files import load_atlas
+from mmm_lib.data.atlas_files import atlas_of_names, load_atlas
 from mmm_lib.data.atlas_mapping import AtlasMapping, map_cohort
 from mmm_lib.data.cohort import PEARSON, Cohort
 from mmm_lib.data.connectivity import (
@@ -90,7 +90,10 @@ def align_to(fc: ArrayLike | Cohort, model: Parcellation) -> Alignment:
     scans = fc if isinstance(fc, Cohort) else as_edges(fc)
     edges = scans.fc if isinstance(scans, Cohort) else scans
     order, named = _match(scans, expected, "The source models expect", "fc")
-    edges = edges if order is None else reorder_parcels(edges, order)
+    if order is not None:
+        if isinstance(scans, Cohort):
+            check_atlas(scans)  # a wrong order is plain now, and no longer once it is reordered
+        edges = reorder_parcels(edges, order)
     return Alignment(edges, [named, *_test_on_data(edges, expected)])
 
 
@@ -254,7 +257,9 @@ def _check_count(edges: np.ndarray, model: _Expected, expects: str, given: str) 
 
 
 def _evident_atlas(model: _Expected) -> Atlas | None:
-    """Schaefer's atlas, for a model that records none but whose names or mean show it."""
+    """The atlas that a model's names or mean show, where it records none."""
+    if model.parcels is not None and (named := atlas_of_names(tuple(model.parcels))):
+        return named
     if model.n_parcels not in (atlas.N_CORTICAL, atlas.N_PARCELS):
         return None
     order = None if model.parcels is None else atlas.named_order(model.parcels)

@@ -148,6 +148,15 @@ def test_a_users_own_copy_of_a_shipped_atlas_is_accepted(stages, name):
     assert "fits the anatomy of own" in check_atlas(replace(cohort, atlas=own))[0]
 
 
+def test_a_model_fitted_in_one_order_takes_the_other_only_if_it_is_true(open_sources, stages):
+    fitted = open_sources.for_cohort(stages)
+    np.testing.assert_allclose(
+        fitted.align(map_cohort(stages, "schaefer419")), stages.fc, atol=1e-6
+    )
+    with pytest.raises(ValueError, match="--atlas schaefer419-7"):
+        fitted.align(replace(stages, atlas="schaefer419", parcels=None))
+
+
 def test_scans_without_an_atlas_are_asked_for_it(open_sources, stages):
     with pytest.raises(ValueError, match=r"419 parcels.*fit schaefer419-7.*--atlas schaefer419-7"):
         open_sources.transform(stages.fc)
