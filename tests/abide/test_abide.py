@@ -23,8 +23,6 @@ from mmm_lib.evaluation.stored import stored_results
 from mmm_lib.models.methods import METHODS
 from mmm_lib.models.sources.training import train_sources
 
-pytestmark = pytest.mark.xdist_group("abide")
-
 
 @pytest.fixture(scope="module")
 def abide(shared_data):
