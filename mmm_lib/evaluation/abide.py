@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import delayed
 from threadpoolctl import threadpool_limits
 
 from mmm_lib.cache import StageCache
@@ -23,8 +23,8 @@ from mmm_lib.evaluation.stored import stored_results
 from mmm_lib.evaluation.useless_sources import shuffled, unrelated
 from mmm_lib.models.sources.pooled import PooledModels, fit_pooled
 from mmm_lib.models.sources.training import train_sources
-from mmm_lib.progress import progress
 from mmm_lib.storage import PathLike
+from mmm_lib.workers import run_tasks
 
 TARGET_SITES = ("NYU", "UM", "UCLA")
 TARGET_PHENOTYPES = ("age", "FIQ", "VIQ", "PIQ", "diagnosis")
@@ -111,8 +111,7 @@ def abide_scores(
         return compute() if cache is None else cache.table("abide", [site, *key], compute)
 
     tasks = [delayed(task)(abide, site) for site in sites]
-    tables = Parallel(n_jobs=n_jobs, return_as="generator")(tasks)
-    return pd.concat(progress(tables, "ABIDE", len(tasks)), ignore_index=True)
+    return pd.concat(run_tasks(tasks, "ABIDE", n_jobs), ignore_index=True)
 
 
 def _variants_at(

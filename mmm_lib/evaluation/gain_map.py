@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import delayed
 from threadpoolctl import threadpool_limits
 
 from mmm_lib.data.cohort import Cohort
@@ -13,6 +13,7 @@ from mmm_lib.data.simulator import DESIGNS, N_TRAITS, Population
 from mmm_lib.evaluation.kshot import PAPER_KS, kshot
 from mmm_lib.evaluation.useless_sources import shuffled
 from mmm_lib.models.sources.training import train_sources
+from mmm_lib.workers import run_tasks
 
 RELATEDNESS = (0.0, 0.4, 0.7, 0.9, 1.0)
 SOURCE = replace(DESIGNS["UK Biobank"], n_phenotypes=20, missing=0.0)
@@ -74,9 +75,8 @@ def gain_map(
             sources = train_sources([[cohort]], network=None, random_state=seed, device="cpu")
             return kshot(target, sources, ["multilayer", "bayesian"], ks, repeats, seed)
 
-    baselines, *stacked = Parallel(n_jobs=n_jobs)(
-        delayed(score)(c) for c in [None, *cohorts.values()]
-    )
+    tasks = [delayed(score)(cohort) for cohort in [None, *cohorts.values()]]
+    baselines, *stacked = run_tasks(tasks, "Simulated sources", n_jobs)
     table = pd.concat(
         [
             pd.concat([baselines, own]).assign(sources=label)

@@ -67,7 +67,7 @@ def real_benchmark(
         else:
             with threadpool_limits(1):  # so that rounding does not depend on the machine's cores
                 tables = across_cohorts(cohorts, name, repeats, seed)
-                scores[name] = pd.concat(progress(tables, name), ignore_index=True)
+                scores[name] = pd.concat(list(progress(tables, name)), ignore_index=True)
     summaries = {"draws": mean_of_draws, "sites": mean_of_sites}
     return {
         table: pd.concat({name: mean(own) for name, own in scores.items()}, names=["cohort"])
