@@ -146,20 +146,24 @@ def solve_bayesian(
     # Axes: mixture, slope, strength, phenotype.
     log_prior = np.log(prior.mixtures[possible])[:, None, None, None] + _log_prior(slopes, declared)
     weights = special.softmax([fit.log_evidence for fit in fits] + log_prior, axis=(0, 1, 2))
-    duals = np.array([fit.dual(weight) for fit, weight in zip(fits, weights, strict=True)])
-    feature_weights = matches * (slopes @ weights.sum(axis=(0, 2)))
-    feature_weights += (on_features[..., None] * (x.T @ duals)).sum(axis=0)
-    dual = rows.spread(np.tensordot(on_fc, duals, 1))
+    feature_weights, of_people = matches * (slopes @ weights.sum(axis=(0, 2))), np.zeros(y.shape)
+    for fit, weight, feature_gains, fc_gain in zip(fits, weights, on_features, on_fc, strict=True):
+        own = fit.dual(weight)
+        feature_weights += (x * feature_gains).T @ own
+        of_people += fc_gain * own
+    dual = rows.spread(of_people)
+    intercept = rows.mean(phenotypes) - rows.mean(features) @ feature_weights
+    intercept -= rows.mean(fc_kernel) @ dual
 
-    residuals = phenotypes - features @ feature_weights - fc_kernel @ dual
-    of_people = rows.average(residuals)
-    # Where a person has several rows, a single row also strays from their average.
-    within = np.square(residuals - of_people[rows.person]).mean(axis=0)
+    within = 0.0
+    if rows.count < len(people):  # a single row also strays from its person's average
+        residuals = phenotypes - features @ feature_weights - fc_kernel @ dual
+        within = np.square(residuals - rows.average(residuals)[rows.person]).mean(axis=0)
     left_out = (weights * [fit.left_out_variance for fit in fits]).sum(axis=(0, 1, 2))
     probabilities = np.zeros((len(prior.mixtures), *weights.shape[2:]))
     probabilities[possible] = weights.sum(axis=1)
     held = np.where(declared, weights[:, slopes > 0].sum(axis=(0, 1, 2)), np.nan)
-    intercept, scale = of_people.mean(axis=0), np.sqrt(left_out + within)
+    scale = np.sqrt(left_out + within)
     return Posterior(feature_weights, dual, intercept, scale, dof, probabilities, held)
 
 
@@ -167,14 +171,20 @@ class _People:
     """Moves values between rows and the people that they belong to."""
 
     def __init__(self, people: np.ndarray) -> None:
-        _, self.person, self.sizes = np.unique(people, return_inverse=True, return_counts=True)
+        _, person, self.sizes = np.unique(people, return_inverse=True, return_counts=True)
         self.count = len(self.sizes)
+        self.person = np.arange(self.count) if self.count == len(people) else person
 
     def average(self, values: np.ndarray) -> np.ndarray:
-        ordered = values[np.argsort(self.person)]
+        """A row for each person."""
         if self.count == len(values):
-            return ordered
-        return np.add.reduceat(ordered, np.cumsum(self.sizes) - self.sizes) / self.sizes[:, None]
+            return values
+        sums = np.add.reduceat(values[np.argsort(self.person)], np.cumsum(self.sizes) - self.sizes)
+        return sums / self.sizes[:, None]
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Over people, however many rows each has."""
+        return 1 / (self.count * self.sizes[self.person]) @ values
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """What an intercept cannot fit."""

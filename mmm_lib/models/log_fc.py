@@ -5,6 +5,7 @@ Taming them lets the many smaller modes count. No other scan is involved, so not
 """
 
 import numpy as np
+from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
 from mmm_lib.data.connectivity import as_edges, normalize, row_blocks, to_matrix, vectorize
@@ -23,11 +24,20 @@ def log_fc(fc: ArrayLike) -> np.ndarray:
     Returns
     -------
     float32 ndarray of shape (n_people, n_edges), each row normalised
+
+    Examples
+    --------
+    >>> log_fc([[0.8, 0.1, 0.3]]).shape
+    (1, 3)
     """
     edges = as_edges(fc)
     logs = np.empty(edges.shape, np.float32)
-    for rows in row_blocks(edges, BLOCK_EDGES):
+
+    def fill(rows: slice) -> None:
         logs[rows] = _on_log_scale(normalize(edges[rows]))
+
+    # One thread, unless the caller has set joblib's `parallel_config`.
+    Parallel(require="sharedmem")(delayed(fill)(rows) for rows in row_blocks(edges, BLOCK_EDGES))
     return logs
 
 
