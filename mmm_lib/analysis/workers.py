@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
+from typing import Any
 
 from joblib import effective_n_jobs, parallel_config
+from joblib.parallel import LokyBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
 
 MEMORY = 4e9  # for all the workers that start unasked
@@ -24,9 +26,14 @@ def shared_cores(n_jobs: int | None, n_scans: int) -> Iterator[None]:
         raise ValueError(f"Expected --jobs of 1 or more, or -1 for every core; got {n_jobs!r}.")
     blas = ThreadpoolController().select(user_api="blas")
     cores = max((library["num_threads"] for library in blas.info()), default=1)
-    if n_jobs is None and effective_n_jobs(None) == 1:
-        n_jobs = max(1, min(cores, MOST_WORKERS, int(MEMORY / BYTES_PER_PAIR / n_scans**2)))
-    with parallel_config(prefer="threads", **({} if n_jobs is None else {"n_jobs": n_jobs})):
+    settings: dict[str, Any] = {} if n_jobs is None else {"n_jobs": n_jobs}
+    if isinstance(get_active_backend()[0], LokyBackend) and effective_n_jobs(None) == 1:
+        affordable = max(1, int(MEMORY / BYTES_PER_PAIR / n_scans**2))
+        settings = {
+            "backend": "threading",
+            "n_jobs": n_jobs or min(cores, MOST_WORKERS, affordable),
+        }
+    with parallel_config(**settings):
         each = 1 if n_scans < SMALL_STUDY else max(1, cores // max(1, effective_n_jobs(None)))
         with blas.limit(limits=each):
             yield

@@ -1,5 +1,6 @@
 import inspect
 import json
+import threading
 from collections import Counter
 from dataclasses import replace
 from importlib import import_module
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 import mmm_lib as mmm
+from mmm_lib.analysis import cross_validation
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.results import Analysis
 from mmm_lib.cli import main
@@ -204,8 +206,18 @@ def test_every_savable_method_is_saved_as_the_estimator_fits_it(
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
-def test_workers_change_no_result(make_study):
-    alone, shared = (mmm.analyze(make_study(), None, "score", n_jobs=n, **QUICK) for n in (1, 3))
+def test_jobs_spread_the_folds_and_change_no_result(make_study, monkeypatch):
+    threads, one_fold = [], cross_validation._one_fold
+
+    def watched(*arguments):
+        threads.append(threading.get_ident())
+        return one_fold(*arguments)
+
+    monkeypatch.setattr(cross_validation, "_one_fold", watched)
+    alone = mmm.analyze(make_study(), None, "score", n_jobs=1, **QUICK)
+    assert set(threads) == {threading.get_ident()}
+    shared = mmm.analyze(make_study(), None, "score", n_jobs=3, **QUICK)
+    assert len(set(threads)) > 2
     pd.testing.assert_frame_equal(alone.summary, shared.summary)
 
 
