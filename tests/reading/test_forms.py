@@ -171,6 +171,12 @@ def test_titles_and_empty_lines_above_a_matrix(tmp_path):
     np.testing.assert_allclose(read_cohort(path).fc, edges(SERIES[:1]), atol=1e-6)
 
 
+def test_a_netcc_file_copied_from_a_web_page(tmp_path):
+    forms.save_netcc(path := tmp_path / "a.txt", forms.r(SERIES[0]))
+    path.write_text(path.read_text().replace("\n", " \n").replace(" ", "\xa0"), "utf-8")
+    np.testing.assert_allclose(read_cohort(path).fc, edges(SERIES[:1]), atol=1e-6)
+
+
 def test_censored_volumes_are_dropped(tmp_path):
     forms.save_series(tmp_path / "a.tsv", np.insert(SERIES[0], [0, 9, 40], np.nan, axis=0))
     np.testing.assert_allclose(read_cohort(tmp_path / "a.tsv").fc, edges(SERIES[:1]), atol=1e-6)

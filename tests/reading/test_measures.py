@@ -146,6 +146,12 @@ def test_plain_inverses_and_partial_correlations_are_named(read, n_parcels):
     assert read(square, fisher_z=False).measure == "partial correlation"
 
 
+def test_sources_trained_on_r_refuse_another_measure(read, small_sources):
+    cohort = read(partial(networked(n_parcels=20)), fisher_z=False)
+    with pytest.raises(ValueError, match="partial correlation"):
+        small_sources.align(cohort)
+
+
 def test_a_name_that_says_partial_is_believed_unless_an_option_says_otherwise(tmp_path):
     scipy.io.savemat(tmp_path / "fc.mat", {"partial_corr": forms.last(SERIES)})
     with pytest.raises(ValueError, match="partial_corr says partial"):

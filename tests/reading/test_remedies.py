@@ -106,6 +106,22 @@ def test_sheets_are_combined_or_chosen(tmp_path, second, expected):
     assert scores(follow(write_stack(tmp_path, FC), path)) == list(range(expected))
 
 
+@pytest.mark.parametrize("first", ["", "age"])
+def test_ids_under_an_unusual_name(tmp_path, first):
+    rows = [f"{row + 1},{code},{code - 1}" for row, code in enumerate([3, 1, 5, 2, 4])]
+    (tmp_path / "table.csv").write_text("\n".join([f"{first},Study no.,score", *rows]))
+    stack = write_stack(tmp_path, FC, [f"sub-0{n}" for n in range(1, 6)])
+    assert scores(follow(stack, tmp_path / "table.csv")) == [0, 1, 2, 3, 4]
+
+
+def test_one_time_series_with_as_many_parcels_as_a_triangle_has_edges(tmp_path):
+    series = networked(0, 1, n_parcels=15)
+    np.save(tmp_path / "sub-1.npy", series[0])
+    np.testing.assert_allclose(
+        follow(tmp_path / "sub-1.npy", None, choice=-1).fc, edges(series), atol=1e-6
+    )
+
+
 def test_an_id_column(tmp_path):
     table = write_table(tmp_path, **{"Subject ID": IDS[::-1]})
     assert scores(follow(write_stack(tmp_path, FC), table)) == [0, 1, 2, 3, 4]

@@ -33,13 +33,15 @@ def read_text(path: Path, encoding: str | None = None, limit: int = MAX_TEXT_BYT
     try:
         with opener.open(str(path.absolute()), "rt", encoding=encoding or "utf-8") as file:
             text = file.read(limit + 1)
-        if "\0" in text:
-            raise UnicodeError
     except UnicodeError as error:
         raise ValueError(_not_text(path, encoding)) from error
     except Exception:
         with decoding("text"):
             raise
+    if "\0" in text[:4]:  # UTF-16 with no byte-order mark is also valid UTF-8
+        raise ValueError(_not_text(path, encoding))
+    if "\0" in text:
+        raise ValueError("Expected text; the file holds NUL characters. Save it again as UTF-8.")
     check_size(len(text), limit)
     return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
 

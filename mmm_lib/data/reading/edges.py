@@ -101,7 +101,9 @@ def scan_edges(stored: Stored, options: ReadOptions) -> Edges:
     side = min(values.shape)
     corner = values[:side, :side]
     begins_as_matrix = side > 2 and np.any(corner) and symmetric(corner) is corner
-    unit_diagonal = len(values) == values.shape[1] and np.allclose(np.diagonal(values), 1)
+    unit_diagonal = (
+        len(values) == values.shape[1] and np.mean(np.abs(np.diagonal(values) - 1) < 1e-4) > 0.5
+    )
     if stored.holds == "matrix" or (stored.holds is None and (begins_as_matrix or unit_diagonal)):
         raise ValueError(
             f"Expected a square, symmetric matrix; this one, of shape {values.shape}, is not. It "
@@ -175,7 +177,7 @@ def _matrix_edges(matrix: np.ndarray, stored: Stored, options: ReadOptions) -> E
         )
     with np.errstate(invalid="ignore", divide="ignore"):
         scaled = edges / np.sqrt(vectorize(np.outer(diagonal, diagonal)))
-    if own.min() < 0 or largest(scaled) > MAX_R:
+    if own.min() < 0 or np.isinf(own).any() or largest(scaled) > MAX_R:
         raise ValueError(
             "Expected correlations or covariances; a diagonal from "
             f"{own.min():.3g} to {own.max():.3g} fits neither. Tangent values look so, and depend "

@@ -17,6 +17,7 @@ from mmm_lib.data.reading.unlike import VISIT
 from mmm_lib.data.scores import PERSON_COLUMN, SCAN_COLUMN, find_column, plain
 
 ID_WORD = re.compile(r"\d+(?:-\d+)*|[^\W\d_]+")
+SEARCHED_COLUMNS = 20
 SHORT_NUMBER = r"(0|[1-9]\d{0,2})([.,]0)?"
 
 
@@ -163,15 +164,15 @@ def match_rows(
     if not _count(claims):
         raise ValueError(
             f"Expected IDs that match the scans' ({some(ids, 3)}); column {column!r} has "
-            f"{some(table[column], 3)}. Name the right column with {option('id_column')}."
+            f"{some(table[column], 3)}. {_how_to_name_ids(scans, table, column, of_files)}"
         )
     # The whole column counts: the rows that match may all lie far down a long table.
     short = table[column][table[column].str.fullmatch(SHORT_NUMBER)]
     if column not in named and len(short):
         raise ValueError(
             f"Expected a column of IDs. Column {column!r} matches some scans, but its numbers "
-            f"({some(short, 3)}) could be row numbers or scores. Name the IDs' column with "
-            f"{option('id_column')}."
+            f"({some(short, 3)}) could be row numbers or scores. "
+            f"{_how_to_name_ids(scans, table, column, of_files)}"
         )
     for other, (rival, _) in found.items():
         differ = any(a and b and not {*a} & {*b} for a, b in zip(claims, rival, strict=True))
@@ -187,6 +188,16 @@ def match_rows(
                 f"it in column {column!r}. {_how_to_choose(table, places)}"
             )
     return claims, column
+
+
+def _how_to_name_ids(scans: list[Scan], table: pd.DataFrame, tried: str, of_files: bool) -> str:
+    """A remedy that names a column with one row for most scans; another than `tried`, if any."""
+    names = list(table.columns.drop_duplicates(keep=False)[:SEARCHED_COLUMNS])
+    for name in sorted(names, key=lambda name: name == tried):
+        claims, _ = _claims(scans, table, name, of_files)
+        if sum(len(claim) == 1 for claim in claims) > min(len(scans), len(table)) / 2:
+            return f"If column {name!r} holds the IDs, give {option('id_column', name)}."
+    return "No column has the scans' IDs: add one, or rename the scans."
 
 
 def _how_to_choose(table: pd.DataFrame, rows: list[int]) -> str:

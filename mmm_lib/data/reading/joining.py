@@ -122,7 +122,8 @@ def _rows_meeting(table: pd.DataFrame, options: ReadOptions) -> dict[str, np.nda
     rows = np.ones(len(table), bool)
     if options.where:
         values = typed(table, np.arange(len(table)), options, Account())
-        values.index = table[next(iter(id_columns(table, options)), table.columns[0])]
+        named = id_columns(table, options)  # to name a row whose cell is refused
+        values.index = pd.Index(table[named[0]] if named else table.iloc[:, 0])
     for text in options.where:
         condition = conditions.parse(text, table.columns)
         if not conditions.about_file_names(condition, table.columns):

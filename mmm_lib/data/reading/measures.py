@@ -23,6 +23,7 @@ from mmm_lib.data.reading.scans import Scans
 AS_GIVEN, PARTIAL = "values as given", "partial correlation"
 NAMED = {"partial|pcorr": PARTIAL, "precision": "precision", "tangent": "tangent"}
 USUAL_Z = 5  # r of 0.9999
+OR_SERIES = f"For one person's time series, give {option('orientation', 'time_in_rows')}."
 TRUST_THEM = f"If you know that they are r, give {option('measure', 'pearson')}."
 
 
@@ -57,7 +58,8 @@ def check_measure(
     if finding is None and (options.measure or Origin.NOT_R not in scans.origins):
         return PEARSON
     if finding is not None and (options.measure or not options.keeps_values):
-        raise ValueError(finding.message)
+        like_series = top > MAX_R and scans.origins == {Origin.VECTOR} and len(scans.files) == 1
+        raise ValueError(f"{finding.message} {OR_SERIES}" if like_series else finding.message)
     account.note("Kept the values as they are. They are not Pearson's r.")
     return AS_GIVEN if finding is None else finding.measure
 
@@ -146,6 +148,7 @@ class Sample(Matrices):
         spread = some.var(axis=0, ddof=1).sum() if len(rows) > 2 else 0
         # The size of the mean, where 1 is what chance gives; NaN for too few people to tell.
         self.pattern = len(some) * np.sum(some.mean(axis=0) ** 2) / spread if spread else np.nan
+        self.centred = bool(self.pattern < max(0.1, 1 - 5 * np.sqrt(2 / some.shape[1])))
         self.shares_pattern = bool(self.pattern > 2)
 
 
@@ -212,7 +215,7 @@ def _other_measure(sample: Sample, scans: Scans, options: ReadOptions) -> Findin
     ):
         return found(AS_GIVEN, "over a quarter of the edges are 0, as after a threshold")
     invalid = np.median(sample.deficit) > 0
-    if sample.pattern < 0.1 or (invalid and sample.pattern <= 2 and _is_faint(sample)):
+    if sample.centred or (invalid and sample.pattern <= 2 and _is_faint(sample)):
         hint = f" ({sample.n_parcels - 1} parcels, if the vectors include the diagonal)"
         hint = hint if Origin.VECTOR in scans.origins and options.n_parcels is None else ""
         return found(
