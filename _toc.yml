@@ -3,51 +3,63 @@ root: book/intro
 parts:
   - caption: Start
     chapters:
+      - file: book/start
       - file: notebooks/01_idea
-        title: The idea
+        title: 1. The idea
   - caption: Data
     chapters:
       - file: notebooks/02_connectivity
-        title: Connectivity
+        title: 2. Connectivity
       - file: notebooks/03_cohorts
-        title: The cohorts
+        title: 3. The cohorts
   - caption: Baselines
     chapters:
       - file: notebooks/04_kernel_ridge
-        title: Kernel ridge
+        title: 4. Kernel ridge
       - file: notebooks/05_network
-        title: The source network
+        title: 5. The source network
       - file: notebooks/06_transfer
-        title: Transfer learning
+        title: 6. Transfer learning
       - file: notebooks/07_stacking
-        title: Stacking
+        title: 7. Basic, finetune and stacking
   - caption: The paper's methods
     chapters:
       - file: notebooks/08_dataset_stacking
-        title: Dataset stacking
+        title: 8. Dataset stacking
       - file: notebooks/09_multilayer
-        title: Multilayer meta-matching
+        title: 9. Multilayer meta-matching
   - caption: Results
     chapters:
       - file: notebooks/10_accuracy
-        title: Accuracy (Figures 4, 5)
+        title: 10. Accuracy (Figures 4, 5)
       - file: notebooks/11_significance
-        title: Significance (Tables 2, 3)
+        title: 11. Significance (Tables 2, 3)
       - file: notebooks/12_phenotypes_and_claims
-        title: Gains, importance, claims (Figures 6, 7)
-  - caption: Beyond
+        title: 12. Gains, importance, claims (Figures 6, 7)
+  - caption: Real brains
     chapters:
       - file: notebooks/13_real_brains
-        title: Real brains
+        title: 13. The paper's methods on real brains
       - file: notebooks/14_better_stacker
-        title: A better stacker
+        title: 14. A better stacker
+  - caption: Your study
+    chapters:
       - file: notebooks/15_own_study
-        title: Your own study
+        title: 15. From files to a report
+      - file: notebooks/16_will_it_help
+        title: 16. Will it help?
+      - file: notebooks/17_other_atlases
+        title: 17. Other atlases
   - caption: Reference
     chapters:
       - file: book/own-study
+      - file: book/report
+      - file: book/statistics
+      - file: book/examples
       - file: book/inputs
+      - file: book/atlases
       - file: book/source-models
+      - file: book/source-phenotypes
       - file: book/study-files
       - file: book/saved-files
       - file: book/batch

@@ -2,63 +2,97 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import nbformat
 import pytest
+from filelock import FileLock
 
 from mmm_lib.batch.sweep import find_chapters
 from mmm_lib.cli import main
 
 ROOT = Path(__file__).parents[2]
 CHAPTERS = {chapter.path.stem: chapter for chapter in find_chapters(ROOT)}
-MMM = [sys.executable, "-c", "import sys; from mmm_lib.cli import main; sys.exit(main())"]
+OFFLINE_PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+# Texts, as papermill's -p passes them.
+PARAMETERS = {
+    "study": "smoke",
+    "seed": "1",
+    "phenotypes": '{"HCP-YA": ["body_01"]}',
+    "options": '{"permutations": 99, "repeats": 2}',
+}
+
+
+def install_a_wheel(folder):
+    source = folder / "source"
+    junk = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "mmm_lib", source / "mmm_lib", ignore=junk)
+    for file in [ROOT / "pyproject.toml", ROOT / "README.md", *ROOT.glob("LICENSE*")]:
+        shutil.copy(file, source)
+    alone = ["--no-deps", "--no-index"]
+    build = [*OFFLINE_PIP, "wheel", *alone, "--no-build-isolation", source, "--wheel-dir", folder]
+    subprocess.run(build, check=True)
+    (wheel,) = folder.glob("*.whl")
+    subprocess.run(
+        [*OFFLINE_PIP, "install", *alone, wheel, "--target", folder / "site"], check=True
+    )
 
 
 @pytest.fixture(scope="module")
-def cold_runs(request, tmp_path_factory):
-    """Each selected chapter in its own process, with its own empty cache, two at a time."""
+def installed(tmp_path_factory):
+    """The environment of a reader with the wheel. Parallel workers share it, and its cache."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "wheel"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            install_a_wheel(folder)
+    settings = {"PYTHONPATH": str(folder / "site"), "MMM_CACHE": str(folder / "cache")}
+    environment = os.environ | settings | {"OMP_NUM_THREADS": "1"}
+    where = [sys.executable, "-c", "import mmm_lib; print(mmm_lib.__file__)"]
+    assert str(folder) in subprocess.check_output(where, cwd=folder, env=environment, text=True)
+    return environment
 
-    def run(name, folder):
-        command = [
-            *MMM,
-            "book",
-            "smoke",
-            "--chapters",
-            name,
-            "--no-render",
-            "--out",
-            folder / "out",
-        ]
-        settings = os.environ | {"MMM_CACHE": str(folder / "cache"), "OMP_NUM_THREADS": "1"}
-        return subprocess.run(command, cwd=ROOT, env=settings, capture_output=True, text=True)
 
-    selected = [item for item in request.session.items if "cold_runs" in item.fixturenames]
-    with ThreadPoolExecutor(2) as pool:
-        names = [item.callspec.params["name"] for item in selected]
-        yield {name: pool.submit(run, name, tmp_path_factory.mktemp(name)) for name in names}
-        pool.shutdown(cancel_futures=True)
+def paragraphs(path):
+    cells = nbformat.read(path, as_version=4).cells
+    outputs = [output.get("data", {}) for cell in cells for output in cell.get("outputs", ())]
+    return [data["text/markdown"] for data in outputs if "text/markdown" in data]
+
+
+def numbers(path):
+    return re.findall(r"\d\.\d+", " ".join(paragraphs(path)))
 
 
 @pytest.mark.parametrize("name", CHAPTERS)
-def test_a_chapter_runs_alone_from_a_cold_cache(name, cold_runs):
-    if CHAPTERS[name].missing_data({}):
+def test_a_downloaded_chapter_runs_in_an_empty_folder(name, installed, tmp_path):
+    chapter = CHAPTERS[name]
+    if chapter.missing_data({}):
         pytest.skip("needs real data, which the project cannot redistribute")
-    finished = cold_runs[name].result()
-    assert finished.returncode == 0, finished.stderr
-    assert re.search(rf"{name} \(\d+ s\)", finished.stdout)
+    shutil.copy(chapter.path, tmp_path)
+    command = [sys.executable, "-m", "papermill", chapter.path.name, "out.ipynb"]
+    for parameter in PARAMETERS.keys() & chapter.defaults.keys():
+        command += ["-p", parameter, PARAMETERS[parameter]]
+    if "needs-data" not in chapter.tags:
+        installed = installed | {"MMM_DATA": str(tmp_path / "no real data")}
+
+    finished = subprocess.run(command, cwd=tmp_path, env=installed, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr[-3000:]
+    assert numbers(tmp_path / "out.ipynb")
+    if any("shows the study" in text for text in paragraphs(chapter.path)):
+        assert numbers(tmp_path / "out.ipynb") != numbers(chapter.path)
 
 
 def test_the_documented_study_on_disk_runs_with_one_target_and_no_network(tmp_path, monkeypatch):
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "book/batch.md").read_text(), re.S))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MMM_CACHE", str(tmp_path / "cache"))
-    subprocess.run([sys.executable, "-c", blocks["python"]], check=True)
+    exec(blocks["python"], {})
     Path("runs/demo/mine.toml").write_text(blocks["toml"])
 
-    chapters = ["--chapters", "05", "08", "10", "15", "--no-render"]
+    chapters = ["--chapters", "05", "07", "08", "10", "15", "--no-render"]
     assert main(["book", "runs/demo/mine.toml", "--book", str(ROOT), *chapters]) == 0
     notebooks = Path("runs/books/mine-seed0/notebooks")
     assert "this study has no network" in (notebooks / "05_network.ipynb").read_text("utf-8")

@@ -12,7 +12,7 @@ NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 CELLS = [
     "import pandas as pd\nfrom mmm_lib.notebook import glue, table\nr = 959 / 1000",
     "print(r)",
-    "glue(r=r)",
+    "glue('The correlation is {r}.', r=r)",
     "table(pd.DataFrame({'r': [r]}), 'Scores.')",
 ]
 

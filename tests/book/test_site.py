@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 from pathlib import Path
-from urllib.parse import unquote, urlparse
+from urllib.parse import quote, unquote, urlparse
 from urllib.request import url2pathname
 
 import pytest
 import yaml
-from playwright.sync_api import sync_playwright
+from filelock import FileLock
+from playwright.sync_api import expect, sync_playwright
 
 from mmm_lib.batch.render import render
 
@@ -33,8 +34,12 @@ def browser():
 
 @pytest.fixture(scope="module")
 def site(browser, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("html")
-    render(ROOT, ROOT / "notebooks", folder)
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "html"
+    with FileLock(folder.with_suffix(".lock")):  # parallel workers share one rendering
+        if not (folder / "no warning").exists():
+            render(ROOT, ROOT / "notebooks", folder)
+            (folder / "no warning").touch()
     return folder
 
 
@@ -42,6 +47,37 @@ def site(browser, tmp_path_factory):
 def page(browser):
     with browser.new_page() as opened:
         yield opened
+
+
+# For each table that runs off the screen: whether it scrolls, with a visible hint just above it.
+WIDE_TABLES = """tables => tables
+    .filter(table => table.getBoundingClientRect().right > innerWidth)
+    .map(table => {
+        table.rows[0].lastElementChild.scrollIntoView({inline: "end", behavior: "instant"});
+        const top = table.getBoundingClientRect().top;
+        const above = hint => Math.abs(top - hint.getBoundingClientRect().bottom) < 40;
+        const hints = [...document.querySelectorAll(".scroll-hint:not([hidden])")];
+        return table.getBoundingClientRect().right <= innerWidth && hints.some(above);
+    })"""
+
+
+def check_wide_tables(page):
+    page.locator("article details").evaluate_all("xs => xs.forEach(x => x.open = true)")
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    wide = page.locator("article table").evaluate_all(WIDE_TABLES)
+    assert all(wide)
+    return len(wide)
+
+
+def check_figures(page):
+    buttons = page.locator("article button.enlarge")
+    assert buttons.count() == page.locator("article img").count()
+    for button in buttons.all():
+        button.dispatch_event("click")
+        assert (
+            page.locator("dialog.enlarged[open] img").bounding_box()["width"] > 2 * PHONE["width"]
+        )
+        page.keyboard.press("Escape")
 
 
 def is_broken(link):
@@ -76,11 +112,24 @@ def test_a_page_is_whole(site, page, name):
     links = page.locator("a[href]").evaluate_all("xs => xs.map(x => x.href)")
     assert not list(filter(is_broken, set(links)))
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    check_wide_tables(page)
+    check_figures(page)
     assert not problems
 
     if name.startswith("notebooks/"):
         assert images
         assert any(link.endswith(f"{name}.ipynb") for link in links), "no download button"
+
+
+def test_on_a_phone_wide_tables_say_so_and_a_tap_enlarges_a_figure(site, page):
+    page.goto((site / "notebooks/11_significance.html").as_uri())
+    assert check_wide_tables(page) >= 4
+    page.locator("article img").first.click()
+    page.get_by_role("button", name="Close").click()
+    assert page.locator("dialog.enlarged[open]").count() == 0
+
+    page.set_viewport_size({"width": 1600, "height": 900})
+    expect(page.locator(".scroll-hint:visible")).to_have_count(0)
 
 
 def test_the_first_page_shows_the_main_result(site, page):
@@ -89,6 +138,18 @@ def test_the_first_page_shows_the_main_result(site, page):
     assert page.locator("article .sd-card").count() == 3
 
 
-def test_search_finds_haufe(site, page):
-    page.goto(f"{(site / 'search.html').as_uri()}?q=Haufe")
-    page.locator("#search-results a[href*='12_phenotypes_and_claims']").first.wait_for()
+@pytest.mark.parametrize(
+    ("query", "right"),
+    [
+        ("Fisher z", "book/inputs"),
+        ("XCP-D", "book/start"),
+        ("CONN", "book/start"),
+        ("install", "book/start"),
+        ("Haufe", "notebooks/12_phenotypes_and_claims"),
+    ],
+)
+def test_the_right_page_is_among_the_first_two_found(site, page, query, right):
+    page.goto(f"{(site / 'search.html').as_uri()}?q={quote(query)}")
+    page.get_by_text("Search finished").wait_for()
+    links = page.locator("#search-results li > a").evaluate_all("xs => xs.map(x => x.href)")
+    assert any(f"{right}.html" in link for link in links[:2]), links

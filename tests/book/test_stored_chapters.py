@@ -10,6 +10,7 @@ import yaml
 ROOT = Path(__file__).parents[2]
 CHAPTERS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 MACHINE_PATH = re.compile(r"(?<![\w.])/(home|Users|root|tmp|work|var|opt|mnt)/|site-packages")
+MYST = re.compile(r"\{[\w:-]+\}`|^\s*(```+\s*\{|:::)|^\(.*\)=$", re.M)
 
 
 @pytest.fixture(params=CHAPTERS, ids=lambda path: path.stem)
@@ -45,6 +46,20 @@ def test_it_holds_nothing_of_the_machine(cells):
     for cell in cells:
         assert not {"papermill", "execution"} & set(cell.metadata)
         assert not MACHINE_PATH.search("\n".join([cell.source, *texts(cell)]))
+
+
+def test_its_prose_is_plain_markdown(cells):
+    written = [cell.source for cell in cells if cell.cell_type == "markdown"]
+    outputs = [output.get("data", {}) for cell in cells for output in cell.get("outputs", ())]
+    computed = [data["text/markdown"] for data in outputs if "text/markdown" in data]
+    assert not [text for text in written + computed if MYST.search(text)]
+    assert any(re.search(r"\d", text) for text in computed)
+
+
+@pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+def test_its_title_has_the_number_that_commands_use(path):
+    title = nbformat.read(path, as_version=4).cells[0].source.splitlines()[0]
+    assert re.fullmatch(rf"# {int(path.stem[:2])}\. .*\?", title)
 
 
 def test_it_has_parameters_and_solved_exercises(cells):

@@ -1,0 +1,146 @@
+"""The shell commands of the README and the researcher's route, as printed, on simulated files."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+from scipy.spatial.distance import cdist
+
+import mmm_lib as mmm
+from mmm_lib.cli import main
+
+ROOT = Path(__file__).parents[2]
+N_PEOPLE, N_FRAMES = 24, 300
+IDS = [f"sub-{number:02d}" for number in range(N_PEOPLE, 0, -1)]  # not the table's order
+# The shell does the quoting, globbing and joining of lines, and hands each call over to the test.
+RECORDER = r"""
+set -e
+record() { printf '%s\0' "$@"; printf '\n'; }
+mmm() { record mmm "$@"; }
+make() { record make "$@"; }
+pip() { record pip "$@"; }
+python3() { record python3 "$@"; }
+source() { record source "$@"; }
+PATH=
+"""
+# They need the network. test_chapters_run.py builds and installs the wheel that pip would.
+INSTALLING = [
+    ["python3", "-m", "venv", ".venv"],
+    ["source", ".venv/bin/activate"],
+    ["pip", "install", "."],
+]
+
+
+def calls_in(page):
+    script = "".join(re.findall(r"```(?:sh|bash)\n(.*?)```", (ROOT / page).read_text(), re.S))
+    lines = subprocess.check_output(["bash", "-c", RECORDER + script], text=True).splitlines()
+    return [line.split("\0")[:-1] for line in lines]
+
+
+def scans(atlas, n_people, seed=0):
+    """Correlation matrices in which near parcels, mirrored ones and those of a network agree."""
+    rng = np.random.default_rng(seed)
+    folded = np.column_stack([abs(atlas.centroids[:, 0]), atlas.centroids[:, 1:]])
+    near = np.nan_to_num(np.exp(-cdist(folded, folded) / 20))
+    networks = np.equal.outer(atlas.networks, atlas.networks)
+    mixing = np.linalg.cholesky(near + 0.5 * networks + np.eye(len(atlas)))
+    return np.array(
+        [np.corrcoef(mixing @ rng.normal(size=(len(atlas), N_FRAMES))) for _ in range(n_people)]
+    )
+
+
+def write_people(table, id_list, ids):
+    rng = np.random.default_rng(1)
+    columns = {
+        "participant_id": sorted(ids),
+        "iq": rng.normal(100, 15, len(ids)).round(),
+        "age": rng.uniform(18, 40, len(ids)).round(1),
+        "sex": np.resize(["F", "M"], len(ids)),
+    }
+    pd.DataFrame(columns).to_csv(table, sep="\t", index=False)
+    Path(id_list).write_text("\n".join(ids))
+
+
+def write_xcp_d():
+    for name, atlas in {"4S456Parcels": "4s456", "4S156Parcels": "4s156"}.items():
+        atlas = mmm.load_atlas(atlas)
+        for person, matrix in zip(IDS, scans(atlas, N_PEOPLE), strict=True):
+            folder = Path("xcp_d", person, "func")
+            folder.mkdir(parents=True, exist_ok=True)
+            stem = f"{person}_task-rest_space-fsLR_seg-{name}"
+            rows = zip(atlas.parcels, matrix.round(4).tolist(), strict=True)
+            lines = [["Node", *atlas.parcels], *([parcel, *map(str, row)] for parcel, row in rows)]
+            text = "\n".join(map("\t".join, lines))
+            (folder / f"{stem}_stat-pearsoncorrelation_relmat.tsv").write_text(text)
+            for other in ["pearsoncorrelation_relmat.json", "coverage_bold.tsv"]:
+                (folder / f"{stem}_stat-{other}").write_text("{}")
+
+
+def write_conn():
+    atlas = mmm.load_atlas("schaefer100-7")
+    affine = np.array([[2, 0, 0, -90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1.0]])
+    voxels = nibabel.affines.apply_affine(np.linalg.inv(affine), atlas.centroids).round()
+    labels = np.zeros((91, 109, 91), np.int16)
+    labels[*voxels.astype(int).T] = np.arange(1, 101)
+    nibabel.Nifti1Image(labels, affine).to_filename("atlas.nii")
+
+    folder = Path("conn/results/firstlevel/RRC_01")
+    folder.mkdir(parents=True)
+    names = np.array([f"atlas.cluster{number:03d}" for number in range(1, 101)], dtype=object)
+    for condition in (1, 2):
+        for number, matrix in enumerate(scans(atlas, N_PEOPLE, seed=condition), start=1):
+            np.fill_diagonal(matrix, np.nan)
+            file = folder / f"resultsROI_Subject{number:03d}_Condition{condition:03d}.mat"
+            scipy.io.savemat(file, {"Z": np.arctanh(matrix), "names": names, "names2": names})
+    Path("conn_ids.txt").write_text("\n".join(IDS))
+
+
+def write_stacks():
+    matrices = scans(mmm.load_atlas("schaefer200-17"), 2 * N_PEOPLE)
+    np.save("fc.npy", matrices[:N_PEOPLE])
+    np.save("new_fc.npy", matrices[N_PEOPLE:])
+    write_people("participants.tsv", "ids.txt", IDS)
+    write_people("new_participants.tsv", "new_ids.txt", [f"sub-{n}" for n in range(50, 74)])
+
+
+def check_outputs(call):
+    out = Path(call[call.index("--out") + 1])
+    if call[1] == "predict":
+        assert len(pd.read_csv(out, sep="\t")) == N_PEOPLE
+    if call[1] == "analyze":
+        assert "<html" in (out / "report.html").read_text("utf-8")
+        assert json.loads((out / "run.json").read_text())
+        if "open" in call:
+            summary = pd.read_csv(out / "summary.tsv", sep="\t").set_index("method")
+            assert summary.loc["bayesian", "n_people"] == N_PEOPLE
+
+
+@pytest.mark.parametrize(
+    ("page", "writers", "n_analyses"),
+    [
+        ("README.md", [write_stacks], 2),
+        ("book/start.md", [write_xcp_d, write_conn, write_stacks], 3),
+    ],
+)
+def test_every_command_runs_as_printed(page, writers, n_analyses, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data_synthetic").symlink_to(ROOT / "data_synthetic")
+    for write in writers:
+        write()
+    calls = calls_in(page)
+    assert sum(call[:2] == ["mmm", "analyze"] for call in calls) == n_analyses
+    for call in calls:
+        if call[0] == "make":
+            assert re.search(rf"^{call[1]}:", (ROOT / "Makefile").read_text(), re.M)
+        elif call[0] == "mmm":
+            assert main(call[1:]) == 0, call
+            if "--out" in call:
+                check_outputs(call)
+        else:
+            assert call in INSTALLING
