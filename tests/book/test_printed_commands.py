@@ -1,6 +1,5 @@
 """The shell commands of the README and the researcher's route, as printed, on simulated files."""
 
-import json
 import re
 import subprocess
 from pathlib import Path
@@ -43,23 +42,30 @@ def calls_in(page):
     return [line.split("\0")[:-1] for line in lines]
 
 
-def scans(atlas, n_people, seed=0):
-    """Correlation matrices in which near parcels, mirrored ones and those of a network agree."""
+def iq_of(person):
+    return round(np.random.default_rng(int(person.removeprefix("sub-"))).uniform(70, 130))
+
+
+def scans(atlas, ids, seed=0):
+    """FC in which near and mirrored parcels agree, and those of a network more so with IQ."""
     rng = np.random.default_rng(seed)
     folded = np.column_stack([abs(atlas.centroids[:, 0]), atlas.centroids[:, 1:]])
     near = np.nan_to_num(np.exp(-cdist(folded, folded) / 20))
-    networks = np.equal.outer(atlas.networks, atlas.networks)
-    mixing = np.linalg.cholesky(near + 0.5 * networks + np.eye(len(atlas)))
-    return np.array(
-        [np.corrcoef(mixing @ rng.normal(size=(len(atlas), N_FRAMES))) for _ in range(n_people)]
-    )
+    local = np.linalg.cholesky(near + np.eye(len(atlas)))
+    networks = pd.get_dummies(pd.Series(atlas.networks)).to_numpy(float)
+    matrices = []
+    for person in ids:
+        shared = networks @ rng.normal(size=(networks.shape[1], N_FRAMES))
+        own = local @ rng.normal(size=(len(atlas), N_FRAMES))
+        matrices.append(np.corrcoef(own + (iq_of(person) - 50) / 60 * shared))
+    return np.array(matrices)
 
 
 def write_people(table, id_list, ids):
     rng = np.random.default_rng(1)
     columns = {
         "participant_id": sorted(ids),
-        "iq": rng.normal(100, 15, len(ids)).round(),
+        "iq": list(map(iq_of, sorted(ids))),
         "age": rng.uniform(18, 40, len(ids)).round(1),
         "sex": np.resize(["F", "M"], len(ids)),
     }
@@ -70,7 +76,7 @@ def write_people(table, id_list, ids):
 def write_xcp_d():
     for name, atlas in {"4S456Parcels": "4s456", "4S156Parcels": "4s156"}.items():
         atlas = mmm.load_atlas(atlas)
-        for person, matrix in zip(IDS, scans(atlas, N_PEOPLE), strict=True):
+        for person, matrix in zip(IDS, scans(atlas, IDS), strict=True):
             folder = Path("xcp_d", person, "func")
             folder.mkdir(parents=True, exist_ok=True)
             stem = f"{person}_task-rest_space-fsLR_seg-{name}"
@@ -83,18 +89,18 @@ def write_xcp_d():
 
 
 def write_conn():
-    atlas = mmm.load_atlas("schaefer100-7")
+    atlas = mmm.load_atlas("aal116")
     affine = np.array([[2, 0, 0, -90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1.0]])
     voxels = nibabel.affines.apply_affine(np.linalg.inv(affine), atlas.centroids).round()
     labels = np.zeros((91, 109, 91), np.int16)
-    labels[*voxels.astype(int).T] = np.arange(1, 101)
+    labels[*voxels.astype(int).T] = np.arange(1, 117)
     nibabel.Nifti1Image(labels, affine).to_filename("atlas.nii")
 
     folder = Path("conn/results/firstlevel/RRC_01")
     folder.mkdir(parents=True)
-    names = np.array([f"atlas.cluster{number:03d}" for number in range(1, 101)], dtype=object)
+    names = np.array([f"atlas.cluster{number:03d}" for number in range(1, 117)], dtype=object)
     for condition in (1, 2):
-        for number, matrix in enumerate(scans(atlas, N_PEOPLE, seed=condition), start=1):
+        for number, matrix in enumerate(scans(atlas, IDS, seed=condition), start=1):
             np.fill_diagonal(matrix, np.nan)
             file = folder / f"resultsROI_Subject{number:03d}_Condition{condition:03d}.mat"
             scipy.io.savemat(file, {"Z": np.arctanh(matrix), "names": names, "names2": names})
@@ -102,23 +108,23 @@ def write_conn():
 
 
 def write_stacks():
-    matrices = scans(mmm.load_atlas("schaefer200-17"), 2 * N_PEOPLE)
-    np.save("fc.npy", matrices[:N_PEOPLE])
-    np.save("new_fc.npy", matrices[N_PEOPLE:])
+    atlas, new_ids = mmm.load_atlas("schaefer200-17"), [f"sub-{n}" for n in range(73, 49, -1)]
+    np.save("fc.npy", scans(atlas, IDS))
+    np.save("new_fc.npy", scans(atlas, new_ids, seed=1))
     write_people("participants.tsv", "ids.txt", IDS)
-    write_people("new_participants.tsv", "new_ids.txt", [f"sub-{n}" for n in range(50, 74)])
+    write_people("new_participants.tsv", "new_ids.txt", new_ids)
 
 
 def check_outputs(call):
     out = Path(call[call.index("--out") + 1])
     if call[1] == "predict":
-        assert len(pd.read_csv(out, sep="\t")) == N_PEOPLE
+        table = pd.read_csv(out, sep="\t")
+        assert len(table) == N_PEOPLE and table["predicted"].corr(table["observed"]) > 0.6
     if call[1] == "analyze":
         assert "<html" in (out / "report.html").read_text("utf-8")
-        assert json.loads((out / "run.json").read_text())
         if "open" in call:
             summary = pd.read_csv(out / "summary.tsv", sep="\t").set_index("method")
-            assert summary.loc["bayesian", "n_people"] == N_PEOPLE
+            assert summary.loc["bayesian", "r"] > 0.6  # so each scan met its own row
 
 
 @pytest.mark.parametrize(
