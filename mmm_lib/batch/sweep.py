@@ -12,7 +12,7 @@ from typing import Any
 from mmm_lib.batch.chapter import PATH_SUFFIXES, Chapter
 from mmm_lib.batch.render import discard_site
 from mmm_lib.models.splits import seed_of
-from mmm_lib.reproduction.study import SHIPPED, Study, load_study
+from mmm_lib.reproduction.study import SHIPPED, StudyFile, load_study
 from mmm_lib.storage import atomic_folder, check_output_folder
 
 RECORD = "batch.json"
@@ -75,7 +75,7 @@ class BookRun:
 
     folder: Path
     parameters: dict[str, Any]
-    study: Study
+    study: StudyFile
     record: str
 
     def _obstacle(self, chapter: Chapter) -> str | None:

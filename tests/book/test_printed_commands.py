@@ -89,16 +89,16 @@ def write_xcp_d():
 
 
 def write_conn():
-    atlas = mmm.load_atlas("aal116")
+    atlas = mmm.load_atlas("schaefer400-7").select(list(range(0, 396, 3)))  # 132, as in CONN's own
     affine = np.array([[2, 0, 0, -90], [0, 2, 0, -126], [0, 0, 2, -72], [0, 0, 0, 1.0]])
     voxels = nibabel.affines.apply_affine(np.linalg.inv(affine), atlas.centroids).round()
     labels = np.zeros((91, 109, 91), np.int16)
-    labels[*voxels.astype(int).T] = np.arange(1, 117)
+    labels[*voxels.astype(int).T] = np.arange(1, 133)
     nibabel.Nifti1Image(labels, affine).to_filename("atlas.nii")
 
     folder = Path("conn/results/firstlevel/RRC_01")
     folder.mkdir(parents=True)
-    names = np.array([f"atlas.cluster{number:03d}" for number in range(1, 117)], dtype=object)
+    names = np.array([f"atlas.cluster{number:03d}" for number in range(1, 133)], dtype=object)
     for condition in (1, 2):
         for number, matrix in enumerate(scans(atlas, IDS, seed=condition), start=1):
             np.fill_diagonal(matrix, np.nan)
