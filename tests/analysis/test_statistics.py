@@ -17,6 +17,7 @@ from mmm_lib.analysis.intervals import Accuracy, Estimate, corrected_estimate, s
 from mmm_lib.analysis.phenotype import Procedure
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.scoring import SCORES, fold_scores, resampled_scores
+from mmm_lib.evaluation.power import stored_power
 from mmm_lib.models.features import Features
 
 METHODS = ["bayesian", "multilayer", "krr"]
@@ -228,3 +229,10 @@ def test_correction_costs_nothing_for_copies_and_holds_for_independent_phenotype
     assert permutation.family_wise_p(np.array([row] * 3)) == pytest.approx(permutation.p_value(row))
     studies = rng.standard_normal((1000, 5, 101))
     assert 0.03 < np.mean([permutation.family_wise_p(s).min() < 0.05 for s in studies]) < 0.07
+
+
+def test_the_stored_power_is_a_full_table_that_rises_with_size_and_accuracy():
+    power = stored_power().pivot(index="people", columns="true_r", values="power")
+    assert (power.index.min(), power.index.max()) == (20, 200)
+    assert (np.diff(power, axis=0) >= 0).all()
+    assert (np.diff(power, axis=1) >= 0).all()
