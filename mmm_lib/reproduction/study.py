@@ -185,9 +185,6 @@ class StudyFile(_Section, frozen=True):
         return self
 
 
-Study = StudyFile
-
-
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = base | changes
     for key in base.keys() & changes.keys():
