@@ -1,3 +1,10 @@
+// Sphinx's search calls this. With its own, "Fisher z" also finds every page with a variable z.
+function splitQuery(query) {
+  const words = query.split(/[^\p{Letter}\p{Number}_]+/u).filter(Boolean);
+  const longer = words.filter((word) => word.length > 1);
+  return longer.length ? longer : words;
+}
+
 // What a narrow screen needs: a hint over each table that scrolls, and figures that enlarge.
 
 function scrollingParent(table) {

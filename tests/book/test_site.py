@@ -145,7 +145,8 @@ def test_the_first_page_shows_the_main_result(site, page):
         ("XCP-D", "book/start"),
         ("CONN", "book/start"),
         ("install", "book/start"),
-        ("Haufe", "notebooks/12_phenotypes_and_claims"),
+        ("Haufe", "book/glossary"),
+        ("scorecard", "notebooks/12_phenotypes_and_claims"),
     ],
 )
 def test_the_right_page_is_among_the_first_two_found(site, page, query, right):
