@@ -7,7 +7,7 @@ READY := .venv/.installed
 .PHONY: book html refresh lab test lint bench setup
 
 book: $(READY)  ## Run the chapters and render _build/html
-	$(BIN)/mmm book "$(STUDY)" --seeds $(SEED) --out _build/runs --overwrite --html _build/html
+	$(BIN)/mmm book "$(STUDY)" --seeds $(SEED) --out _build/chapters --overwrite --html _build/html
 
 html: $(READY)  ## Render the stored outputs, running nothing
 	$(BIN)/mmm render

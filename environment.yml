@@ -3,19 +3,19 @@ name: mmm
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
+  - python>=3.11,<3.15
   - filelock>=3.13
   - h5py>=3.11
   - jinja2>=3.1
   - joblib>=1.4
   - lazy-loader>=0.4
-  - matplotlib-base>=3.8
+  - matplotlib-base>=3.8.4
   - nibabel>=5.2
   - nilearn>=0.12
   - numpy>=2.0
   - openpyxl>=3.1
   - optuna>=4.0
-  - pandas>=2.2
+  - pandas>=2.2.2
   - psutil>=5.9
   - pydantic>=2.6
   - pytorch-cpu>=2.6

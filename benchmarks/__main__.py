@@ -1,14 +1,14 @@
-"""Run every benchmark but the two at full size, each in its own process."""
+"""Run each benchmark that needs no real data and is not at full size, in its own process."""
 
 import subprocess
 import sys
 
-BENCHMARKS = ("peers", "scaling", "reading", "analysis_speed", "analysis_null")
+BENCHMARKS = ("peers", "scaling", "reading", "mapping", "network_blocks", "analysis_null simulated")
 
 if __name__ == "__main__":
     missed = []
     for name in BENCHMARKS:
         print(f"\n== {name}", flush=True)
-        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+        if subprocess.run([sys.executable, "-m", *f"benchmarks.{name}".split()]).returncode:
             missed.append(name)
     sys.exit(f"Missed a target: {', '.join(missed)}" if missed else 0)

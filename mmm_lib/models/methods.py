@@ -115,6 +115,3 @@ def paper_methods(sources: SourceModel | None) -> list[str]:
     """The paper's methods, less the one that tunes a network if the sources have none."""
     has_network = sources is not None and sources.network is not None
     return [n for n in PAPER_METHODS if has_network or not isinstance(METHODS[n], Transfer)]
-
-
-WITHOUT_SOURCES = ("krr", "bayesian_fc")
