@@ -67,9 +67,11 @@ class Prior:
             return Prior(np.empty(0), np.array([0.0, 0.0, 1.0]))
         sizes = [cohort.n_people or np.inf for cohort in sources.cohorts]
         if sources.pooled is not None:
-            # Useless pooled predictions fade out of "both", so FC alone needs no place of its own.
             alone = MAX_TRUST * trust(sum(sizes)) ** 2
-            return Prior(np.ones(len(sources.pooled.names)), np.array([alone, 1 - alone, 0]), True)
+            # With a geometry, "both" stays near FC alone when the predictions are useless.
+            both = 1 - alone if sources.pooled.n_components else (1 - alone) / 2
+            mixtures = np.array([alone, both, 1 - alone - both])
+            return Prior(np.ones(len(sources.pooled.names)), mixtures, pooled=True)
         people = {
             name: size
             for cohort, size in zip(sources.cohorts, sizes, strict=True)

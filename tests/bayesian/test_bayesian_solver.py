@@ -137,3 +137,9 @@ def test_sources_of_unknown_size_and_accuracy_count_as_large(small_sources, smal
     released = replace(small_sources, cohorts=cohorts, validation_r={}, pooled=None)
     np.testing.assert_allclose(Prior.of(released).mixtures, [0.9, 0.08, 0.02])
     assert mmm.kshot(small_target, released, ["bayesian"], [50], 3)["r"].mean() > 0.1
+
+
+def test_sources_without_a_geometry_leave_room_for_fc_alone(small_sources):
+    assert Prior.of(small_sources).mixtures[2] == 0
+    mixtures = Prior.of(small_sources.without("GSP")).mixtures
+    assert mixtures[1] == pytest.approx(mixtures[2]) and mixtures.sum() == pytest.approx(1)
