@@ -82,13 +82,15 @@ def _phenotype(analysis: "Analysis", number: int, details: Details) -> dict[str,
     shown += ["auc", "balanced_accuracy"] if details.classes else ["mae"]
     table = rows[shown].rename_axis(None).dropna(axis=1, how="all")
     match = analysis.context.matches.get(name)
+    found = bool(main["p_corrected"] < ALPHA and main["r"] > 0)
     facts = details.facts() | {
         "stem": figure_stem(number, name),
         "n_scans": main["n_scans"],
         "main": main.to_dict(),
         "rows": rows.to_dict("records"),
         "table": table.to_string(float_format="{:.3f}".format),
-        "found": bool(main["p_corrected"] < ALPHA and main["r"] > 0),
+        "found": found,
+        "readable": found or pd.isna(main["p"]),
         "importance": importance_facts(tables),
         "match": match and asdict(match),
         "gain": None,

@@ -150,7 +150,7 @@ def _mean(values: pd.Series, everyone: pd.Series) -> str:
     if values.count() < MIN_DESCRIBED:
         return "n/a"
     spread = everyone.std()
-    decimals = max(1, 1 - int(np.floor(np.log10(spread)))) if spread > 0 else 1
+    decimals = max(1, 1 - int(np.floor(np.log10(spread / 2)))) if spread > 0 else 1
     return f"{values.mean():z.{decimals}f} ({values.std():.{decimals}f})"
 
 

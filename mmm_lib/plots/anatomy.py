@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
@@ -12,6 +13,8 @@ from mmm_lib.plots.study import WIDTH, label_panel, short
 from mmm_lib.plots.style import DPI, ShownFigure, new_figure
 
 EDGES_SHOWN = 50
+# Few shades keep the file of a large atlas small.
+FEW_SHADES = colormaps["RdBu_r"].resampled(15)
 SCALE = "Covariance with the prediction"
 
 
@@ -49,7 +52,7 @@ def plot_importance(
 
 def _heat_map(ax: Axes, matrix: np.ndarray, limit: float, label: str, first: int = 0) -> None:
     low, high, limit = first - 0.5, first + len(matrix) - 0.5, limit or 1
-    image = ax.imshow(matrix, "RdBu_r", vmin=-limit, vmax=limit, extent=(low, high, high, low))
+    image = ax.imshow(matrix, FEW_SHADES, vmin=-limit, vmax=limit, extent=(low, high, high, low))
     image.set_interpolation("none")
     ax.spines[:].set_visible(False)
     _scale(ax.inset_axes((1.04, 0.1, 0.035, 0.8)), image, label)
