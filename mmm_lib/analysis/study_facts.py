@@ -53,6 +53,7 @@ def study_facts(
         "sessions": list(account.sessions),
         "counts": counts,
         "n_rows_without_scan": len(account.rows_without_scan),
+        "matched_by": account.matched_by,
         "n_filled": len(account.filled),
         "samples": [
             {"headings": list(part), "rows": part.to_numpy().tolist(), "n_keys": n_keys}
