@@ -24,7 +24,7 @@ def words(text):
 def test_the_verdict_on_meta_matching(analysis, difference, p, verdict):
     changed = replace(analysis, comparisons=analysis.comparisons.assign(difference=difference, p=p))
     first = words(changed).split("Meta-matching ")[1]
-    assert first.startswith(f"{verdict}: r of bayesian minus r of bayesian_fc is {difference:+.2f}")
+    assert first.startswith(f"{verdict}: r of bayesian minus r of bayesian_fc is {difference:+z.2f}")
 
 
 def test_sources_get_no_credit_for_what_log_fc_gains(analysis):
@@ -46,7 +46,7 @@ def test_each_stacker_is_judged_against_its_own_baseline(method, pair, make_stud
     result = mmm.analyze(make_study(), None, "score", small_sources, method=method, **UNTESTED)
     r = result.summary.set_index("method")["r"]
     stacker, baseline = pair.split(" minus r of ")
-    assert f"r of {pair} is {r[stacker] - r[baseline]:+.2f}" in words(result)
+    assert f"r of {pair} is {r[stacker] - r[baseline]:+z.2f}" in words(result)
 
 
 @pytest.mark.parametrize(
