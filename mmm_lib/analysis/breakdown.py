@@ -72,7 +72,7 @@ def confounds(
         signed = role != "site" and columns.shape[1] == 1
         observed, predicted = (
             here.r(side, columns) if signed else _correlation_ratio(here, side, columns)
-            for side in (here.observed[:, None], here.added)
+            for side in (here.observed[:, None], here.predicted - here.baseline)
         )
         r_left = here.r(*(_residuals(here, side, columns) for side in (here.left, here.added)))
         measure = "r" if signed else "eta"
@@ -158,4 +158,4 @@ def _counts(values: pd.Series) -> str:
     if values.count() < MIN_DESCRIBED:
         return "n/a"
     counts = values.value_counts().sort_index()
-    return ", ".join(f"{label}: {count}" for label, count in counts.items())
+    return " / ".join(f"{label}: {count}" for label, count in counts.items())

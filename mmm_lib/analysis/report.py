@@ -60,7 +60,7 @@ def _squeezed(text: str) -> str:
 
 
 def _p(value: float) -> str:
-    return _number(value, ".0e" if value < 0.00095 else ".3f")
+    return _number(value, ".1g" if value < 0.00095 else ".3f")
 
 
 def _counted(count: int, one: str, several: str = "") -> str:
