@@ -48,10 +48,11 @@ def read():
 
 
 def test_users_text_stays_text_and_no_atlas_means_no_anatomy(tmp_path, make_study, read):
-    cohort = make_study(45)
+    cohort = make_study(90)
     table = cohort.phenotypes.replace({"patient": BOLD, "A": SCRIPT, "F": "<b>"})
     table = table.rename(columns={"diagnosis": SCRIPT, "age": f"{BOLD} age"})
-    cohort = mmm.Cohort("study", cohort.fc, table, simulated=True)
+    everyone = mmm.Cohort("study", cohort.fc, table, simulated=True)
+    cohort = everyone.select(slice(0, None, 2))
     options = {"covariates": [f"{BOLD} age"], "groups": "none", "repeats": 1, "permutations": 19}
     result = mmm.analyze(cohort, target=[SCRIPT], out=tmp_path / "out", **options)
     with read(tmp_path / "out/report.html") as page:
@@ -65,6 +66,12 @@ def test_users_text_stays_text_and_no_atlas_means_no_anatomy(tmp_path, make_stud
     assert html.unescape(shown[1]) + "\n" == (tmp_path / "out/report.html").read_text()
     with pytest.raises(ValueError, match="atlas="):
         result.plot_brain(SCRIPT)
+
+    mmm.predict(result.model, everyone, out=tmp_path / "new.tsv", groups="none")
+    with read(tmp_path / "new_report.html") as page:
+        text = " ".join(page.inner_text("body").split())
+        assert f"{SCRIPT}: " in text and "Trained the model or its sources 45 45" in text
+        assert "Brier score" in text
 
 
 def test_abide_gets_every_part(shared_data, tmp_path, read):
