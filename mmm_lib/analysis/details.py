@@ -59,6 +59,7 @@ class Details:
             "negative": negative,
             "positive": positive,
             "adjusted": bool(self.declared),
+            "n_scored": len(here.rows),
             "baseline_mae": here.mean(np.abs(here.observed[:, None] - here.baseline)),
             "sites": self.sites.to_dict("records"),
             "confounds": self.confounds.to_dict("records"),
