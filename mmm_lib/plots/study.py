@@ -26,8 +26,8 @@ def label_panel(ax: Axes, title: str, x: str = "", y: str = "") -> None:
 
 def short(text: object, limit: int = 32) -> str:
     """Users' text as a label that leaves room for the plot."""
-    name = " ".join(str(text).split())
-    return plain(name if len(name) <= limit else f"{name[: limit - 1]}…")
+    name, half = " ".join(str(text).split()), limit // 2
+    return plain(name if len(name) <= limit else f"{name[:half]}…{name[1 - half :]}")
 
 
 def plot_accuracy(summary: pd.DataFrame) -> Figure:
@@ -102,7 +102,7 @@ def _scatter_by_site(ax: Axes, points: pd.DataFrame) -> None:
     if 1 < len(clouds) <= len(looks):
         ax.legend(
             clouds,
-            [short(site, 14) for site, _ in sites],
+            [short(site, 22 if len(clouds) <= 14 else 14) for site, _ in sites],
             loc="upper left",
             bbox_to_anchor=(0.97, 1),
             ncols=1 + (len(clouds) - 1) // 14,
