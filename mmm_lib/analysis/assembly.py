@@ -82,6 +82,8 @@ def _refit(computed: Computed, design: Design, fold: Fold, outcomes: np.ndarray)
 def _atlas(computed: Computed) -> Atlas:
     """What is known of the parcels, in the order of `computed.edges`."""
     cohort, names, sources = computed.cohort, computed.parcels, computed.sources
+    if cohort.atlas is not None and computed.edges is cohort.fc:
+        return cohort.atlas
     for known in (cohort.atlas, sources and sources.scan_atlas):
         if known and (places := known.find(names or known.parcels)) is not None:
             return known.select(places)

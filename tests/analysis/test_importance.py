@@ -70,3 +70,15 @@ def test_a_planted_block_is_found_under_the_users_own_network_names(make_study):
     (found,) = blocks[blocks["q"] < 0.05].itertuples()
     assert {found.network_a, found.network_b} == {"back", "low"}
     assert found.importance > 0
+
+
+def test_the_network_column_of_an_atlas_table_is_used(tmp_path, make_study, small_sources):
+    cohort = make_study(30)
+    np.savez(tmp_path / "fc.npz", fc=cohort.fc, ids=np.array(cohort.phenotypes.index, str))
+    cohort.phenotypes.to_csv(tmp_path / "people.csv")
+    table = pd.DataFrame({"name": cohort.parcels, "Network": 5 * ["front"] + 15 * ["back"]})
+    table.to_csv(tmp_path / "atlas.csv", index=False)
+    files = tmp_path / "fc.npz", tmp_path / "people.csv"
+    options = {"atlas_table": tmp_path / "atlas.csv", "repeats": 1, "permutations": 0}
+    blocks = mmm.analyze(*files, "score", small_sources, **options).importance["networks"]
+    assert blocks["n_edges"].tolist() == [10, 75, 105]

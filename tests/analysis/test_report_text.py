@@ -24,7 +24,9 @@ def words(text):
 def test_the_verdict_on_meta_matching(analysis, difference, p, verdict):
     changed = replace(analysis, comparisons=analysis.comparisons.assign(difference=difference, p=p))
     first = words(changed).split("Meta-matching ")[1]
-    assert first.startswith(f"{verdict}: r of bayesian minus r of bayesian_fc is {difference:+z.2f}")
+    assert first.startswith(
+        f"{verdict}: r of bayesian minus r of bayesian_fc is {difference:+z.2f}"
+    )
 
 
 def test_sources_get_no_credit_for_what_log_fc_gains(analysis):
