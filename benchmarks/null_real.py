@@ -80,7 +80,8 @@ def curved_covariate(abide: Abide, rng: np.random.Generator) -> SmallStudy:
 def growing_noise(abide: Abide, rng: np.random.Generator) -> SmallStudy:
     who = abide.anyone(rng)
     motion = abide.motion[who]
-    y = motion * (1 + rng.standard_normal(PEOPLE))
+    # Capped, since `analyze` refuses a phenotype that one person dominates.
+    y = np.minimum(motion, 0.6) * (1 + rng.standard_normal(PEOPLE))
     columns = {"y": y, "motion": motion, "site": abide.site[who]}
     return abide.study(who, columns, covariates="motion")
 
