@@ -27,9 +27,12 @@ LIMIT = 0.075
 
 
 def rescanned(fc: np.ndarray, frames: int, rng: np.random.Generator) -> np.ndarray:
-    """The FC of a new Gaussian time series that has a real scan's correlations."""
+    """The FC of a new Gaussian time series that has a real scan's correlations.
+
+    After band-pass filtering, about one frame in three is independent of the others.
+    """
     sizes, modes = np.linalg.eigh(to_matrix(np.nan_to_num(fc), diagonal=1))
-    series = rng.standard_normal((frames, len(sizes))) @ (modes * np.sqrt(sizes.clip(0))).T
+    series = rng.standard_normal((frames // 3, len(sizes))) @ (modes * np.sqrt(sizes.clip(0))).T
     return vectorize(np.corrcoef(series.T))
 
 
@@ -144,20 +147,19 @@ def run(folder: Path, studies: int = 400) -> pd.DataFrame:
     for measure, limit in limits.items():
         rates.add("leave_site_out", measure, reports[measure], *limit)
 
-    _power(abide, studies, rates)
+    for method in METHODS:
+        _power(abide, method, studies, rates)
     return rates.table()
 
 
-def _power(abide: Abide, studies: int, rates: Rates) -> None:
+def _power(abide: Abide, method: str, studies: int, rates: Rates) -> None:
     def true_r(signal: float, rng: np.random.Generator) -> float:
-        return abide.true_r(abide.with_signal(signal, rng), signal, "bayesian_fc")
+        return abide.true_r(abide.with_signal(signal, rng), signal, method)
 
     (signal,), truths, found = signal_for([0.4], true_r), [], []
     for seed, rng in generators(9, studies):
         study = abide.with_signal(signal, rng)
-        truths.append({method: abide.true_r(study, signal, method) for method in METHODS})
-        found.append(study.significant(METHODS, seed))
-    for method in METHODS:
-        accuracies = [each[method] for each in truths]
-        rates.add("r = 0.4", f"true r of the fitted model, {method}", accuracies, 0.38, 0.42)
-        rates.add("r = 0.4", f"p < 0.05, {method}", [each[method] for each in found], low=0.85)
+        truths.append(abide.true_r(study, signal, method))
+        found.append(study.significant([method], seed)[method])
+    rates.add("r = 0.4", f"true r of the fitted model, {method}", truths, 0.38, 0.42)
+    rates.add("r = 0.4", f"p < 0.05, {method}", found, low=0.85)

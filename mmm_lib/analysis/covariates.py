@@ -1,4 +1,4 @@
-"""Least squares on covariates. A category has an effect, and a number has a smooth curve."""
+"""Regression on covariates. A category has an effect, and a number has a smooth curve."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -13,9 +13,10 @@ MIN_PEOPLE_PER_EFFECT = 3
 PEOPLE_PER_CURVE_TERM = 6
 PEOPLE_PER_TERM = 3
 LEAST_KNOT_GAP = 0.08  # of the range of the central 80%
-# A curve that categories explain to 99%, as sites often do scan length, is not told apart from
-# them: the little that is left would give both huge effects, which cancel only in training.
-ENTANGLED = 0.05
+# A curve that other covariates explain to 99.5%, as sites often do scan length, is not told apart
+# from them: the little that is left would give both huge effects, which cancel only in training.
+ENTANGLED = 0.07
+BEND_DOUBT = 2  # bends vanish unless they explain this many times what noise would
 
 Levels = Mapping[str, tuple[str, ...] | None]
 Knots = Mapping[str, tuple[float, ...]]
@@ -80,14 +81,37 @@ class Covariates:
         ]
         return np.hstack([self.values[:, :0], *parts])
 
-    def fit(self, phenotypes: np.ndarray, people: np.ndarray) -> CovariateFit:
-        """Fit phenotypes of shape (n_rows, n_phenotypes). With no covariates, that is the mean."""
+    def fit(
+        self, phenotypes: np.ndarray, people: np.ndarray, *, shrink: bool = False
+    ) -> CovariateFit:
+        """Fit phenotypes of shape (n_rows, n_phenotypes). With no covariates, that is the mean.
+
+        To predict other people, `shrink` each curve towards its straight line, as far as noise
+        could have made its bends.
+        """
         knots = self._knots(people)
         columns = self.columns(knots)
         centre, mean = columns.mean(axis=0), phenotypes.mean(axis=0)
-        centred = columns - centre
-        basis = np.hstack([_whitened(centred, part) for part in self._bases(knots, people)])
-        effects = basis @ np.linalg.pinv(centred @ basis, rtol=ENTANGLED) @ (phenotypes - mean)
+        centred, y = columns - centre, phenotypes - mean
+        lines, categories, bends = self._bases(knots, people)
+
+        # Each basis leads to orthonormal columns: the straight fit, and what each curve adds to it.
+        straight = np.hstack([_whitened(centred, lines), _whitened(centred, categories)])
+        bases = [_whitened(centred, straight, least=ENTANGLED)]
+        for curve in bends:
+            earlier, own = np.hstack(bases), _whitened(centred, curve)
+            added = own - earlier @ ((centred @ earlier).T @ (centred @ own))
+            bases.append(_whitened(centred, added, least=ENTANGLED))
+        parts = [(centred @ basis).T @ y for basis in bases]
+
+        if shrink and bends:
+            squares = [np.square(part).sum(axis=0) for part in parts]
+            dof = max(1, len(np.unique(people)) - 1 - sum(map(len, parts)))
+            noise = (np.square(y).sum(axis=0) - sum(squares)).clip(0) / dof
+            for part, square in zip(parts[1:], squares[1:], strict=True):
+                by_chance = BEND_DOUBT * len(part) * noise
+                part *= (1 - by_chance / np.where(square > 0, square, 1)).clip(0)
+        effects = np.hstack(bases) @ np.vstack(parts)
         return CovariateFit(effects, mean - centre @ effects, knots)
 
     def residuals(self, phenotypes: np.ndarray, people: np.ndarray) -> np.ndarray:
@@ -117,24 +141,32 @@ class Covariates:
         n_terms = int(np.clip(spare // len(numbers), 1, math.ceil(n_people**0.25)))
         return {name: _place_knots(values, people, n_terms) for name, values in numbers.items()}
 
-    def _bases(self, knots: Knots, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From coefficients to effects: for the numbers, and for the categories."""
-        curves: list[float] = []
-        categories = [np.empty((0, 0))]
+    def _bases(
+        self, knots: Knots, people: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """From coefficients to effects: of straight lines, of categories, and of each curve."""
+        lines, categories, owners = [np.empty((0, 0))], [np.empty((0, 0))], []
         for name, cells in self._parts():
             width = len(knots[name]) - 1 if name in knots else cells.shape[1]
-            is_number = self.levels[name] is None
-            curves += width * [float(name in knots)]
-            categories.append(np.zeros((width, width)) if is_number else _contrasts(cells, people))
-        return np.diag(curves), block_diag(*categories)
+            line = contrasts = np.empty((width, 0))
+            if name in knots:
+                line = (np.array(knots[name][1:]) - knots[name][0])[:, None] / np.ptp(knots[name])
+            elif self.levels[name] is not None:
+                contrasts = _contrasts(cells, people)
+            lines.append(line)
+            categories.append(contrasts)
+            owners += [name] * width
+        curved = [name for name in knots if len(knots[name]) > 2]
+        curves = [np.eye(len(owners))[:, np.array(owners) == name] for name in curved]
+        return block_diag(*lines), block_diag(*categories), curves
 
 
-def _whitened(columns: np.ndarray, basis: np.ndarray) -> np.ndarray:
+def _whitened(columns: np.ndarray, basis: np.ndarray, least: float = 1e-8) -> np.ndarray:
     """A basis for the same effects, in which the columns are orthonormal."""
     if not basis.any():
         return basis[:, :0]
     _, sizes, directions = np.linalg.svd(columns @ basis, full_matrices=False)
-    kept = sizes > 1e-9 * sizes[0]
+    kept = sizes > least
     return basis @ directions[kept].T / sizes[kept]
 
 

@@ -41,7 +41,9 @@ class Training:
     def __init__(self, design: Design, fold: Fold, outcomes: np.ndarray) -> None:
         train, known = fold.train, outcomes[fold.train]
         self.design, self.mean = design, known.mean(axis=0)
-        self.covariates = design.covariates.select(train).fit(known, design.people[train])
+        self.covariates = design.covariates.select(train).fit(
+            known, design.people[train], shrink=True
+        )
         self.baseline = self.covariates.predict(design.covariates)
         self.sample = Sample(
             design.rows[train],

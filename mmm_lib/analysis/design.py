@@ -64,14 +64,16 @@ def repeated_folds(
 ) -> list[Fold]:
     """Deal the groups out in random order, balancing their sizes and sites.
 
-    The folds do not depend on the phenotype unless `stratify` also balances its two values.
+    The folds do not depend on the phenotype unless `stratify` balances its two values in place
+    of the sites.
     """
     _, first, group, sizes = np.unique(
         design.groups, return_index=True, return_inverse=True, return_counts=True
     )
     strata = [design.sites[first], -sizes]
     if stratify:
-        strata.append(np.bincount(group, design.phenotype == design.phenotype.max()) / sizes)
+        # Balancing the classes within sites would copy each site's share into the test folds.
+        strata = [-sizes, np.bincount(group, design.phenotype == design.phenotype.max()) / sizes]
     folds = []
     for repeat in range(repeats):
         rng = np.random.default_rng([seed, 0, repeat])

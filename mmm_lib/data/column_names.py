@@ -14,6 +14,7 @@ _SITE = re.compile(
 _SCANNER = re.compile(
     rf"{_AT}(scanner|manufacturers?|vendor|device ?serial|station ?name|mri? ?(machine|system))"
     rf"( ?(type|model|make|brand|serial|used|version))*{_TAG}"
+    rf"|(data ?set|data ?source|consortium){_TAG}|study( ?name)?|source"
 )
 _FAMILY = re.compile(
     rf"(.* |rel)?(family|families|familie|famille|familia|fam|pedigree|sibship|household"
@@ -59,6 +60,7 @@ def names_site(name: object) -> bool:
 
 
 def names_scanner(name: object) -> bool:
+    """Whether it holds scanners or pooled studies, which stand in for sites."""
     return _named(_SCANNER, name)
 
 

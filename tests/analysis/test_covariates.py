@@ -31,6 +31,20 @@ def test_the_fit_is_least_squares_on_splines_and_dummies(seed):
     np.testing.assert_allclose(covariates.columns(fit.knots)[:, :3], curves[0], atol=1e-9)
 
 
+def test_bends_that_noise_could_make_are_shrunk_and_real_ones_kept():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(7, 40, 80)
+    covariates, noise = Covariates.of(pd.DataFrame({"age": age})), rng.standard_normal((80, 300))
+
+    def error(truth, shrink):
+        fit = covariates.fit(truth[:, None] + noise, np.arange(80), shrink=shrink)
+        return np.square(fit.predict(covariates) - truth[:, None]).sum(axis=0).mean()
+
+    # In units of the noise, least squares loses one for each term: 2 for a line, and 4 here.
+    assert error(age, shrink=True) < 2.5 < 3.5 < error(age, shrink=False)
+    assert error(-100 / age, shrink=True) < error(-100 / age, shrink=False) + 0.5
+
+
 def test_a_curve_is_flat_beyond_the_training_range():
     motion = np.linspace(0.05, 0.4, 40)
     fit, _ = fitted(pd.DataFrame({"motion": motion}), 10 * motion)

@@ -94,19 +94,22 @@ def test_a_target_that_is_a_curve_of_a_covariate(abide, command):
 @pytest.mark.parametrize("counted_by", ["reader", "table"])
 def test_a_target_that_goes_with_scan_length(abide, command, counted_by):
     matrices, rng = abide(["NYU"], 60)[0], np.random.default_rng(0)
-    frames = rng.integers(80, 201, 60)
+    frames = 3 * rng.integers(27, 67, 60)  # as if filtered: one frame in three is new
     scans = [
-        rng.multivariate_normal(np.zeros(PARCELS), matrix, length, check_valid="ignore")
+        rng.multivariate_normal(
+            np.zeros(PARCELS), matrix, length // 3, check_valid="ignore"
+        ).repeat(3, axis=0)
         for matrix, length in zip(matrices, frames, strict=True)
     ]
     columns, name = {"y": zscore(frames) + 0.3 * rng.standard_normal(60)}, "frames"
     if counted_by == "table":
         scans = np.array([vectorize(np.corrcoef(series.T)) for series in scans])
         columns[name := "nVolumes"] = frames
-    analysis = command(scans, columns, "--n-parcels", str(PARCELS))
+    size = "--n-parcels", str(PARCELS)
+    analysis = command(scans, columns, *size)
     assert analysis.plan.covariates == (name,)
     assert main_row(analysis)["p"] > 0.05
-    assert main_row(analysis)["cod_total"] > 0.8
+    assert main_row(command(scans, columns, *NO_TEST, *size, "--ignore", name))["r"] > 0.3
 
 
 def test_motion_is_not_extrapolated_to_a_new_site(abide):

@@ -24,14 +24,15 @@ def resolved(columns, **options):
 SITES = """site|SITE_ID|SiteName|sites|Scan Site|scansite|acquisition.site|site_id_l|siteid|Center
 |centre_no|Assessment centre|study-center|hospital|Institution|Standort|scanner|ScannerID|MRIScanner
 |scanner_model|Manufacturer|ManufacturersModelName|mri_info_deviceserialnumber|abide_site|site2
-|Site (coded)|site of acquisition|redcap_data_access_group|MRIsite|Site #|scan_location"""
+|Site (coded)|site of acquisition|redcap_data_access_group|MRIsite|Site #|scan_location
+|dataset|Study|data_source"""
 FAMILIES = "family|Family_ID|famid|FID|rel_family_id|FamilyNo|household|twin_pair|pair_id|Mother_ID"
 FRAMES = """n_frames|nFrames|frames|n_timepoints|NumTimePoints|n_volumes|nvols|usable_frames|nTRs
 |num_retained_volumes|frames_after_censoring|Number of volumes|scan_length|ScanDuration_s|n_TR
 |rsfMRI_frames|frame_count|good_minutes|NFRAMES|n_censored_volumes"""
 OTHERS = """composite|website|lesion_site|Tumour site|stimulation_site|age_centered|family_history
 |family_income|familiarity|in_scanner|time_in_scanner|scanner_anxiety|framewise_displacement|volume
-|brain_volumes|TR|illness_duration|n_sites|timepoint|parasite|opposite|family_size"""
+|brain_volumes|TR|illness_duration|n_sites|timepoint|parasite|opposite|family_size|study_id"""
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,18 @@ def test_two_valued_folds_are_stratified(analysis):
     assert patients.max() - patients.min() <= 1
 
 
+def test_stratified_folds_do_not_let_sites_predict_a_random_class(make_study):
+    cohort, rng, aucs = make_study(100), np.random.default_rng(0), []
+    cohort.phenotypes["site"] = np.arange(100) % 10
+    for seed in range(20):
+        cohort.phenotypes["y"] = rng.integers(2, size=100)
+        design = design_of(cohort, "y", site="site")
+        folds = repeated_folds(design, 5, 1, seed, stratify=True)
+        found = cross_validate(design, Features(cohort.fc), [], folds, design.phenotype[:, None])
+        aucs.append(fold_scores(design, folds, found.held_out["covariates"])["auc"].mean())
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.05)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_permutations_swap_whole_groups_within_sites(make_study, seed):
     design = design_of(tangled(make_study, seed), groups="family", site="site")
@@ -89,7 +101,9 @@ def test_a_fold_equals_the_estimator_on_residuals(make_study, small_sources):
     design = design_of(cohort, covariates="age")
     fold = repeated_folds(design, 5, 1, 0)[2]
     y, age = design.phenotype, design.covariates
-    baseline = age.select(fold.train).fit(y[fold.train, None], fold.train).predict(age)[:, 0]
+    baseline = (
+        age.select(fold.train).fit(y[fold.train, None], fold.train, shrink=True).predict(age)[:, 0]
+    )
     features = Features(cohort.fc, small_sources)
     for method, fit in predict_fold(design, features, METHODS, fold, y[:, None]).items():
         model = mmm.MetaMatching(small_sources, method, random_state=fold.seed)
