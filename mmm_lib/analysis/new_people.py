@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,13 @@ from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
 from mmm_lib.data.account import some
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.digests import recognised, refuse_overlap, scan_digests
-from mmm_lib.data.missing_codes import without_codes
-from mmm_lib.data.parcel_order import align_to
+from mmm_lib.data.parcel_order import Expected, align
 from mmm_lib.data.reading.assembly import read_cohort
+from mmm_lib.models.features import Features, fc_edges, log_fc_edges
+from mmm_lib.models.sources.overlap import seen_by_cohort
 from mmm_lib.storage import PathLike
+
+MAX_COMPARED = 4000  # scans, whose comparison costs the cube of their number
 
 
 @dataclass
@@ -35,33 +37,61 @@ class Notes:
 
 def with_missing_codes(cohort: Cohort, model: StudyModel, notes: Notes) -> Cohort:
     """The codes that the first study declared are missing here too."""
-    table = without_codes(cohort.phenotypes, model.missing)
-    count = int(table.isna().sum().sum() - cohort.phenotypes.isna().sum().sum())
-    if not count:
+    if not model.missing:
         return cohort
-    notes.add(f"Read {count} cells as missing, by the model's codes: {', '.join(model.missing)}.")
-    return replace(cohort, phenotypes=table, groups=cohort.people)
+    coded = replace(cohort, missing=(*cohort.missing, *model.missing), groups=cohort.people)
+    if count := cohort.phenotypes.count().sum() - coded.phenotypes.count().sum():
+        codes = ", ".join(model.missing)
+        notes.add(f"Read {count} cells as missing, by the model's codes: {codes}.")
+    return coded
 
 
 def aligned(cohort: Cohort, model: StudyModel) -> np.ndarray:
     """The scans in the model's order of parcels."""
-    located = {"scan_atlas": model.atlas, "mapping": None}
-    expected = vars(model) | located | {"measure": model.measure or cohort.measure}
-    try:
-        return align_to(cohort, SimpleNamespace(**expected)).edges
-    except ValueError as error:
-        raise ValueError(f"The scans do not suit this model. {error}") from None
+    expected = Expected(
+        "the model",
+        model.n_parcels,
+        model.parcels,
+        model.mean_fc,
+        model.simulated,
+        model.atlas,
+        measure=model.measure,
+    )
+    return align(cohort, expected).edges
 
 
-def in_training(cohort: Cohort, edges: np.ndarray, model: StudyModel) -> np.ndarray:
+def in_training(cohort: Cohort, features: Features, model: StudyModel) -> np.ndarray:
     """True for every scan of a person who has one that trained the model or its sources."""
-    seen = np.full(len(cohort), False)
-    if model.digests is not None:
-        seen |= recognised(edges, model.digests)
-    found = model.sources and model.sources.recognised(edges, cohort.phenotypes)
-    if found is not None:
-        seen |= found
+    edges = features.edges
+    if model.digests is None:
+        seen = _making_the_weights(features, model)
+    else:
+        seen = recognised(edges, model.digests)
+    if model.sources is not None:
+        for found in seen_by_cohort(model.sources, edges, cohort.phenotypes).values():
+            seen |= found
     return np.isin(cohort.people, cohort.people[seen])
+
+
+def _making_the_weights(features: Features, model: StudyModel) -> np.ndarray:
+    """The training scans of a model without digests, if all of one phenotype's are here.
+
+    Weights on edges are a sum of the training scans, which no other scans can make exactly.
+    """
+    seen = np.full(len(features), False)
+    if len(features) > min(MAX_COMPARED, features.edges.shape[1] / 2):
+        return seen
+    for fitted in model.phenotypes.values():
+        view, weights = fc_edges, fitted.connectivity.edge_weights
+        if fitted.connectivity.log_fc_weights is not None:
+            view, weights = log_fc_edges, fitted.connectivity.log_fc_weights
+        if weights.any() and len(features) >= fitted.n_people:
+            products = features.project(view, weights)
+            shares = np.linalg.solve(features.kernel(view) + 1e-8 * np.eye(len(seen)), products)
+            if shares @ products > (1 - 1e-4) * (weights @ weights):
+                sizes = np.abs(shares)
+                seen |= sizes >= min(np.sort(sizes)[-fitted.n_people], sizes.max() / 100)
+    return seen
 
 
 def trained_on_another_visit(
@@ -76,7 +106,7 @@ def trained_on_another_visit(
         if not isinstance(fc, Cohort):
             fc = read_cohort(fc, phenotypes, keep_unmatched=True, **reading)
         every = aligned(fc, model)
-        return recognised(edges, scan_digests(every, in_training(fc, every, model)))
+        return recognised(edges, scan_digests(every, in_training(fc, Features(every), model)))
     return np.full(len(edges), False)
 
 

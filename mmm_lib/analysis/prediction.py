@@ -14,7 +14,7 @@ from mmm_lib.analysis.covariates import Covariates
 from mmm_lib.analysis.designs import join_alike, make_design, plan_covariates
 from mmm_lib.analysis.external import EXTERNAL_SCORES, external_scores
 from mmm_lib.analysis.inputs import has_column, open_cohort
-from mmm_lib.analysis.new_people import Notes
+from mmm_lib.analysis.new_people import MAX_COMPARED, Notes
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.prediction_report import PredictionReport, prediction_report
 from mmm_lib.analysis.report import simulated_label, wrapped
@@ -27,7 +27,6 @@ from mmm_lib.models.splits import seed_of
 from mmm_lib.storage import PathLike, atomic_folder, check_output_folder, write_table
 
 MIN_SCORED = 5
-MAX_COMPARED = 4000  # scans, whose likeness costs the cube of their number
 FAR_OUTSIDE = 5  # standard deviations
 
 
@@ -177,7 +176,7 @@ def predict(
         cohort, n_pairs = join_alike(cohort, plan, features.kernel(log_fc_edges))
         if n_pairs:
             notes.add(f"{n_pairs} pairs of scans are so alike that each was taken for one person.")
-    seen = new_people.in_training(cohort, features.edges, model)
+    seen = new_people.in_training(cohort, features, model)
     if scoring and plan.where:
         seen |= new_people.trained_on_another_visit(features.edges, model, fc, phenotypes, reading)
     if seen.any():

@@ -118,7 +118,7 @@ class StudyModel:
             _coarse_mean(edges),
             cohort.simulated,
             scan_digests(edges, trained),
-            tuple(cohort.account.missing) if cohort.account else (),
+            tuple(map(str, cohort.missing)),
             located_atlas(cohort) if sources is None else sources.scan_atlas,
             cohort.measure,
         )

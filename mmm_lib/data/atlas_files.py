@@ -1,6 +1,7 @@
 """Finding an atlas: by its name, in a user's volume or table, or from the data's own labels."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -26,6 +27,7 @@ LEAST_SPAN = 70  # mm, front to back: a brain is 170 long, and 57 voxels of 3 mm
 MIDLINE = 2  # mm
 ONE_SIDED = 0.5  # the share of a parcel's voxels on one side, minus the share on the other
 MAX_PARCELS = 5000
+AAL_CEREBRUM = 90  # its first parcels, often used alone
 NAME_COLUMNS = ("name", "label", "roiname", "labelname", "region", "parcel", "roi")
 NETWORK_COLUMNS = ("network", "networklabel", "community")
 
@@ -67,12 +69,12 @@ SHIPPED = {
 }
 
 
-def load_atlas(atlas: PathLike | Atlas) -> Atlas:
+def load_atlas(atlas: PathLike | pd.DataFrame | Atlas) -> Atlas:
     """An atlas that ships with the package, or your own.
 
     Parameters
     ----------
-    atlas : str, path or Atlas
+    atlas : str, path, DataFrame or Atlas
         A name, such as ``schaefer200-17``, ``4s456``, ``glasser360`` or ``aal116``. Or a NIfTI
         volume in MNI space, whose labels in ascending order are the parcels. Or a table with a row
         a parcel, columns ``x``, ``y`` and ``z`` in MNI millimetres and, if you have them, ``name``
@@ -89,6 +91,14 @@ def load_atlas(atlas: PathLike | Atlas) -> Atlas:
     """
     if isinstance(atlas, Atlas):
         return atlas
+    if isinstance(atlas, pd.DataFrame):
+        cells = atlas.reset_index(drop=True).astype(object).fillna("").map(str)
+        return _own_atlas("your table", _coordinate_table(cells))
+    if not isinstance(atlas, str | os.PathLike):
+        raise ValueError(
+            f"Expected an atlas's name, file or DataFrame; got {type(atlas).__name__}. Give the "
+            "path of a label volume, or pandas.DataFrame(coordinates, columns=['x', 'y', 'z'])."
+        )
     if name := shipped_name(atlas):
         return _shipped(name)
     path = Path(str(atlas)).expanduser()
@@ -102,10 +112,11 @@ def load_atlas(atlas: PathLike | Atlas) -> Atlas:
         centroids = volume_centroids(path)
         table = centroids.assign(name=[f"Parcel_{label}" for label in centroids.index])
     else:
-        table = _coordinate_table(path)
+        cells = read_table(path, ReadOptions())
+        with naming(path):
+            table = _coordinate_table(cells)
     with naming(path):
-        _check_space(table[AXES].dropna().to_numpy())
-    return _as_atlas(path.name, table)
+        return _own_atlas(path.name, table)
 
 
 def shipped_name(atlas: PathLike) -> str | None:
@@ -168,21 +179,19 @@ def volume_centroids(path: Path) -> pd.DataFrame:
     return means.assign(hemisphere=_hemispheres(means["hemisphere"], ONE_SIDED))
 
 
-def _coordinate_table(path: Path) -> pd.DataFrame:
-    cells = read_table(path, ReadOptions()).rename(columns=_column_key)
+def _coordinate_table(cells: pd.DataFrame) -> pd.DataFrame:
+    cells = cells.rename(columns=_column_key)
     cells = cells.loc[:, ~cells.columns.duplicated()]
     if {"r", "a", "s"} <= {*cells} and not {*AXES} & {*cells}:  # as Schaefer's are published
         cells = cells.rename(columns={"r": "x", "a": "y", "s": "z"})
-    with naming(path):
-        if not {*AXES} <= {*cells}:
-            raise ValueError(
-                f"Expected columns x, y and z in MNI millimetres; the table has {some(cells)}. Add "
-                f"them, or for a table of names alone give {option('atlas_table', str(path))}."
-            )
-        labels = [cells[name] for name in NAME_COLUMNS if name in cells]
-        if labels:
-            cells = cells[labels[0].map(plain) != "background"]
-        table = pd.DataFrame({axis: _millimetres(cells[axis]) for axis in AXES})
+    if not {*AXES} <= {*cells}:
+        raise ValueError(
+            f"Expected columns x, y and z in MNI millimetres; the table has {some(cells)}. Add "
+            f"them, or give a table of names alone as {option('atlas_table')}."
+        )
+    if labels := [cells[name] for name in NAME_COLUMNS if name in cells]:
+        cells = cells[labels[0].map(plain) != "background"]
+    table = pd.DataFrame({axis: _millimetres(cells[axis]) for axis in AXES})
     names = [c for c in NAME_COLUMNS if c in cells and not cells[c].str.isdigit().all()]
     if names and cells[names[0]].is_unique:
         table["name"] = cells[names[0]]
@@ -212,7 +221,8 @@ def _millimetres(cells: pd.Series) -> pd.Series:
     return values
 
 
-def _check_space(centroids: np.ndarray) -> None:
+def _own_atlas(name: str, table: pd.DataFrame) -> Atlas:
+    centroids = table[AXES].dropna().to_numpy()
     if not 2 <= len(centroids) <= MAX_PARCELS:
         raise ValueError(
             f"Expected 2 to {MAX_PARCELS:,} parcels with coordinates; got {len(centroids):,}. "
@@ -221,7 +231,7 @@ def _check_space(centroids: np.ndarray) -> None:
     low, high = centroids.min(axis=0), centroids.max(axis=0)
     inside = (low >= MNI_BOX[0]).all() and (high <= MNI_BOX[1]).all()
     if inside and low.min() < 0 and high[1] - low[1] >= LEAST_SPAN:
-        return
+        return _as_atlas(name, table)
     spans = ", ".join(f"{a} {b:.0f} to {c:.0f}" for a, b, c in zip(AXES, low, high, strict=True))
     likely = "voxel indices" if low.min() >= 0 else "another space, or a small part of the brain"
     raise ValueError(
@@ -275,6 +285,8 @@ def atlas_of_data(
         return atlas
     if n_parcels == atlas.located.sum():  # the cortex of a 4S atlas
         return atlas.select(np.flatnonzero(atlas.located).tolist())
+    if (atlas.name, n_parcels) == ("aal116", AAL_CEREBRUM):
+        return atlas.select(range(AAL_CEREBRUM))
     raise ValueError(
         f"Expected data of {len(atlas)} parcels for the atlas {atlas.name}; they have "
         f"{n_parcels}. {how_to_name_atlas(n_parcels)}"
@@ -285,7 +297,9 @@ def how_to_name_atlas(n_parcels: int) -> str:
     """A remedy for data of this size whose atlas is unknown, or was given wrongly."""
     own = "your atlas's label volume or table of MNI coordinates"
     names = [atlas.name for atlas in shipped_of_size(n_parcels)]
+    if n_parcels == AAL_CEREBRUM:
+        names.append("aal116")
     if not names:
-        return f"Give {option('atlas')} {own}, with {n_parcels} parcels."
+        return f"For {option('atlas')}, give {own}, with {n_parcels} parcels."
     choices = " or ".join(option("atlas", name) for name in names)
     return f"Name the atlas that made the data: {choices}, or {own}."

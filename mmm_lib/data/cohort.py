@@ -11,6 +11,7 @@ from mmm_lib.data.account import Account
 from mmm_lib.data.atlas import Atlas
 from mmm_lib.data.atlas_files import atlas_of_data, atlas_of_names
 from mmm_lib.data.connectivity import as_edges, count_parcels
+from mmm_lib.data.missing_codes import without_codes
 from mmm_lib.data.people import join_groups, join_likely, person_labels, same_scans
 from mmm_lib.data.scores import as_score, find_column, holds_numbers, is_identifier
 
@@ -42,6 +43,9 @@ class Cohort:
         The number of time points behind each row, where it is known.
     measure : str
         What the values are, as a report names them.
+    missing : sequence of str or numbers
+        Codes for missing, as for `read_cohort`: -9999, "iq=0", or "dose=none" for a column whose
+        values are all true. By default, those in `account`.
     account : Account, optional
         What `read_cohort` did to the files.
 
@@ -63,6 +67,7 @@ class Cohort:
     groups: np.ndarray | None = None
     frames: np.ndarray | None = None
     measure: str = PEARSON
+    missing: Sequence[str | float] = ()
     account: Account | None = None
 
     def __post_init__(self) -> None:
@@ -88,6 +93,11 @@ class Cohort:
                 f"{self.name}: fc has {len(self.fc)} people and groups has {len(self.groups)}. "
                 "Give one label a row."
             )
+        if self.missing:
+            self.missing = [self.missing] if isinstance(self.missing, str | int) else self.missing
+            self.phenotypes = without_codes(self.phenotypes, self.missing)
+        elif self.account is not None:
+            self.missing = self.account.missing
         if self.atlas is not None:
             self.atlas = atlas_of_data(self.atlas, n_parcels, self.parcels)
             self.parcels = self.atlas.parcels if self.parcels is None else self.parcels
@@ -133,7 +143,8 @@ class Cohort:
             columns = [c for c, cells in table.items() if holds_numbers(cells)]
             columns = [c for c in columns if not is_identifier(c)]
         names = [columns] if isinstance(columns, str) else columns
-        return pd.DataFrame({c: as_score(self.column(c)) for c in names}, index=table.index)
+        scores = {name: as_score(self.column(name), self.missing) for name in names}
+        return pd.DataFrame(scores, index=table.index)
 
     def select(
         self, rows: np.ndarray | slice = slice(None), columns: Sequence[str] | None = None

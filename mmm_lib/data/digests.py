@@ -69,7 +69,7 @@ def refuse_overlap(
     *,
     among: str = "the scans that trained the sources",
     leave_out: str = "Leave them out with --where {quoted} (where= in read_cohort).",
-    otherwise: str = "Train the sources without these people, or work without sources.",
+    otherwise: str = "Train the sources without them (mmm train --where), or work without sources.",
 ) -> list[str]:
     """Refuse scans that were `recognised`. Returns a note if there was no way to tell.
 

@@ -13,14 +13,15 @@ ALWAYS_POSITIVE = re.compile(
     r"(.*iq|(interview|scan)?age(at.*|inyears|years|yrs|months)?|bmi|height(cm)?|weight(kg)?)\d?"
 )
 MIN_VALUES = 10  # that can show where a column's own range ends
+LARGE_COUNT = 25  # a count with this mean lies five of its SDs above 0
 PILE = 3  # equal values beyond the range, which chance seldom gives
 
 
-def without_codes(table: pd.DataFrame, declared: Iterable[str]) -> pd.DataFrame:
+def without_codes(table: pd.DataFrame, declared: Iterable[str | float]) -> pd.DataFrame:
     """The table with NaN for each ``CODE`` or ``COLUMN=CODE``. It need not have such a column."""
     table = table.copy()
     for entry in declared:
-        column, _, code = (part.strip().casefold() for part in entry.rpartition("="))
+        column, _, code = (part.strip().casefold() for part in str(entry).rpartition("="))
         number = pd.to_numeric(code, errors="coerce")
         for place, (name, cells) in enumerate(table.items()):
             if column in ("", str(name).casefold()):
@@ -32,13 +33,13 @@ def without_codes(table: pd.DataFrame, declared: Iterable[str]) -> pd.DataFrame:
 
 
 def undeclared_codes(values: np.ndarray, name: str) -> list[int]:
-    """The customary codes for missing that lie apart from a column's other values.
+    """The codes for missing that lie apart from a column's other values.
 
     >>> iq = np.arange(80.0, 130.0)
     >>> undeclared_codes(np.append(iq, [0, -1]), "score"), undeclared_codes(iq - 80, "count")
     ([-1, 0], [])
     """
-    found = {*_far_codes(values), *_low_codes(values, name), *_nines(values)}
+    found = {*_far_codes(values), *_far_piles(values), *_low_codes(values, name), *_nines(values)}
     return sorted(map(int, found))
 
 
@@ -53,12 +54,26 @@ def _far_codes(values: np.ndarray) -> list[float]:
         low, high = others.min(), others.max()
         gap = max(low - code, code - high)
         # A skewed count reaches 99 by chance far more often than 999, so it must lie further.
-        spans = 1 if abs(code) > 99 or count >= PILE else 3
+        spans = 1 if abs(code) > 99 or count > 1 else 3
         piled = count >= PILE and len(others) >= MIN_VALUES and code - high > max(10, others.std())
         return piled or gap > max(spans * (high - low), abs(code) / 2) or (code <= -99 and low >= 0)
 
     codes, counts = np.unique(values[suspect], return_counts=True)
     return [code for code, count in zip(codes, counts, strict=True) if is_far(code, count)]
+
+
+def _far_piles(values: np.ndarray) -> list[float]:
+    """Any other whole number that recurs far beyond the rest, such as 555 or -32768."""
+    distinct, counts = np.unique(values[~np.isin(values, CODES)], return_counts=True)
+    if len(distinct) <= MIN_VALUES:
+        return []
+    found = []
+    for end, others in (0, distinct[1:]), (-1, distinct[:-1]):
+        code = distinct[end]
+        far = np.abs(others - code).min() > 3 * np.ptp(others)
+        if far and counts[end] > 1 and abs(code) > 99 and code % 1 == 0:
+            found.append(code)
+    return found
 
 
 def _low_codes(values: np.ndarray, name: str) -> np.ndarray:
@@ -70,10 +85,12 @@ def _low_codes(values: np.ndarray, name: str) -> np.ndarray:
         return np.empty(0)
     low, median, high = np.percentile(positive, [16, 50, 84])
     spread, lowest = (high - low) / 2, positive.min()
+    # Whole numbers that are small may be a count, whose 0 is true even far from the rest.
+    may_be_count = not len(codes) and median < LARGE_COUNT and not np.any(positive % 1)
     if len(np.unique(positive)) >= MIN_VALUES / 2:
         # Many zeros are usually true: the people with no symptom, or no dose.
         spreads = 7 if np.mean(values == 0) > 0.2 else 4 if len(below) >= PILE else 5
-        if median > spreads * spread > 0 and lowest > 2 * spread:
+        if median > spreads * spread > 0 and lowest > 2 * spread and not may_be_count:
             return np.unique(below)
         if ALWAYS_POSITIVE.fullmatch(name) and lowest >= 3:
             return np.unique(below)

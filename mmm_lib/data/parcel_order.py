@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,29 +36,26 @@ from mmm_lib.data.connectivity import (
 CLEAR_LAYOUT_FIT = 0.35  # for a mean of unknown atlas: others resemble Schaefer's a little
 
 
-class Parcellation(Protocol):
-    """What a model records of the parcels that it takes."""
+class Expected(NamedTuple):
+    """What a model, or a cohort to train it, asks of scans. What it does not record is None.
 
-    @property
-    def n_parcels(self) -> int: ...
-    @property
-    def parcels(self) -> Sequence[str] | None: ...
-    @property
-    def mean_fc(self) -> np.ndarray | None: ...
-    @property
-    def simulated(self) -> bool: ...
+    Scans must be in `atlas`. `mean_fc` is in the atlas that any `mapping` takes them to.
+    """
+
+    name: str
+    n_parcels: int
+    parcels: Sequence[str] | None
+    mean_fc: np.ndarray | None
+    simulated: bool
+    atlas: Atlas | None = None
+    mapping: AtlasMapping | None = None
+    measure: str | None = None
+    takes_any_atlas: bool = False
 
 
-@runtime_checkable
-class Located(Protocol):
-    """What source models record as well. Their `mean_fc` is in the atlas after `mapping`."""
-
+class Sources(Protocol):
     @property
-    def scan_atlas(self) -> Atlas | None: ...
-    @property
-    def mapping(self) -> AtlasMapping | None: ...
-    @property
-    def measure(self) -> str: ...
+    def expected(self) -> Expected: ...
 
 
 class Alignment(NamedTuple):
@@ -68,28 +65,16 @@ class Alignment(NamedTuple):
     checks: list[str]
 
 
-class _Expected(NamedTuple):
-    n_parcels: int
-    parcels: Sequence[str] | None
-    mean_fc: np.ndarray | None
-    simulated: bool
-    atlas: Atlas | None = None
-    mapping: AtlasMapping | None = None
+def align_to(fc: ArrayLike | Cohort, sources: Sources) -> Alignment:
+    """`align` for source models. For scans in another atlas, take ``sources.for_cohort(fc)``."""
+    return align(fc, sources.expected)
 
 
-def align_to(fc: ArrayLike | Cohort, model: Parcellation) -> Alignment:
-    """Match parcels by name where both sides have names, then test the order on the data.
-
-    For scans in another atlas, `model` is ``sources.for_cohort(cohort)``.
-    """
-    expected = _Expected(model.n_parcels, model.parcels, model.mean_fc, model.simulated)
-    if isinstance(model, Located):
-        expected = expected._replace(atlas=model.scan_atlas, mapping=model.mapping)
-        if isinstance(fc, Cohort):
-            _check_measure(fc, model.measure, "the source models")
+def align(fc: ArrayLike | Cohort, expected: Expected) -> Alignment:
+    """Match parcels by name where both sides have names, then test the order on the data."""
     scans = fc if isinstance(fc, Cohort) else as_edges(fc)
     edges = scans.fc if isinstance(scans, Cohort) else scans
-    order, named = _match(scans, expected, "The source models expect", "fc")
+    order, named = _match(scans, expected, "fc")
     if order is not None:
         if isinstance(scans, Cohort):
             check_atlas(scans)  # a wrong order is plain now, and no longer once it is reordered
@@ -99,16 +84,24 @@ def align_to(fc: ArrayLike | Cohort, model: Parcellation) -> Alignment:
 
 def match_parcels(cohort: Cohort, reference: Cohort) -> Cohort:
     """`cohort` in the parcels of another, mapped if both have an atlas; itself, if they agree."""
-    _check_measure(cohort, reference.measure, reference.name)
     real = not (cohort.simulated or reference.simulated)
     sample = Sample.of(reference.fc) if real else None
     mean = sample.mean if sample is not None and sample.shared >= MIN_SHARED_PATTERN else None
     place = located_atlas(reference)
-    expected = _Expected(reference.n_parcels, reference.parcels, mean, not real, place)
+    expected = Expected(
+        reference.name,
+        reference.n_parcels,
+        reference.parcels,
+        mean,
+        not real,
+        place,
+        measure=reference.measure,
+        takes_any_atlas=place is not None,
+    )
     if place is not None and located_atlas(cohort) is not None:
         cohort = map_cohort(cohort, place)
         expected = expected._replace(atlas=None, parcels=None)
-    order, _ = _match(cohort, expected, f"{reference.name} has", cohort.name)
+    order, _ = _match(cohort, expected, cohort.name)
     if order is not None:
         cohort = replace(cohort, fc=reorder_parcels(cohort.fc, order), parcels=reference.parcels)
     try:
@@ -192,24 +185,20 @@ def order_by_name(names: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[int,
     )
 
 
-def _check_measure(cohort: Cohort, expected: str, whose: str) -> None:
-    if cohort.measure != expected:
-        raise ValueError(
-            f"Expected connectivity as {expected}, like that of {whose}; {cohort.name} has "
-            f"{cohort.measure}. Compute it as {expected} from the time series, or work without "
-            "sources."
-        )
-
-
 def _match(
-    scans: np.ndarray | Cohort, model: _Expected, expects: str, given: str
+    scans: np.ndarray | Cohort, model: Expected, given: str
 ) -> tuple[Sequence[int] | None, str]:
     """The order that brings the scans' parcels into the model's, if they need one."""
+    if isinstance(scans, Cohort) and model.measure not in (None, scans.measure):
+        raise ValueError(
+            f"Expected connectivity as {model.measure}, like that of {model.name}; {scans.name} "
+            f"has {scans.measure}. Compute it as {model.measure} from the time series."
+        )
     place = located_atlas(scans)
     if place is not None and model.atlas is not None:
-        return _match_atlases(place, model.atlas, expects, given)
+        return _match_atlases(place, model, given)
     edges, names = (scans.fc, scans.parcels) if isinstance(scans, Cohort) else (scans, None)
-    _check_count(edges, model, expects, given)
+    _check_count(edges, model, given)
     if names is None or model.parcels is None:
         side = "data" if names is None else "source models"
         return None, f"Parcel names were not compared: the {side} have none."
@@ -222,41 +211,43 @@ def _match(
     return order, "The parcels were reordered by name to match the source models."
 
 
-def _match_atlases(
-    place: Atlas, wanted: Atlas, expects: str, given: str
-) -> tuple[Sequence[int] | None, str]:
+def _match_atlases(place: Atlas, model: Expected, given: str) -> tuple[Sequence[int] | None, str]:
+    wanted = model.atlas
+    assert wanted is not None
     if place.same_places(wanted):
         return None, f"The scans are in the atlas {place.name}."
     order = place.find(wanted.parcels) if len(place) == len(wanted) else None
     if order is None or not place.select(order).same_places(wanted):
+        remedy = f"Compute connectivity in {wanted.name}."
+        if model.takes_any_atlas:
+            remedy = "Take the models for these scans with sources.for_cohort(cohort)."
         raise ValueError(
-            f"{expects} the {len(wanted)} parcels of {wanted.name}; {given} has the {len(place)} "
-            f"parcels of {place.name}. Use one atlas throughout, or take the models for these "
-            "scans with sources.for_cohort(cohort)."
+            f"Expected the {len(wanted)} parcels of {wanted.name}, as in {model.name}; {given} has "
+            f"the {len(place)} parcels of {place.name}. {remedy}"
         )
     return order, "The parcels were reordered by name to match the source models."
 
 
-def _check_count(edges: np.ndarray, model: _Expected, expects: str, given: str) -> None:
+def _check_count(edges: np.ndarray, model: Expected, given: str) -> None:
     n_edges, expected = edges.shape[1], model.n_parcels * (model.n_parcels - 1) // 2
     if n_edges == expected:
         return
     n_parcels = round((2 * n_edges) ** 0.5 + 0.5)
     whole = n_parcels * (n_parcels - 1) // 2 == n_edges
-    if whole and model.atlas is not None and model.mapping is None:
+    if whole and model.takes_any_atlas and model.mapping is None:
         remedy = ask_for_atlas(edges)
     else:
         remedy = "Compute FC with the same atlas."
     if n_parcels == model.n_parcels + 1:
         remedy += " If the vectors include the diagonal, drop it."
     raise ValueError(
-        f"{expects} {model.n_parcels} parcels ({expected} edges); {given} has "
+        f"Expected {model.n_parcels} parcels ({expected} edges), as in {model.name}; {given} has "
         f"{f'{n_parcels} parcels' if whole else 'no whole number of parcels'} "
         f"({n_edges} edges). {remedy}"
     )
 
 
-def _evident_atlas(model: _Expected) -> Atlas | None:
+def _evident_atlas(model: Expected) -> Atlas | None:
     """The atlas that a model's names or mean show, where it records none."""
     if model.parcels is not None and (named := atlas_of_names(tuple(model.parcels))):
         return named
@@ -272,7 +263,7 @@ def _evident_atlas(model: _Expected) -> Atlas | None:
     return load_atlas("schaefer419" if order == 17 else "schaefer419-7")
 
 
-def _test_on_data(edges: np.ndarray, model: _Expected) -> list[str]:
+def _test_on_data(edges: np.ndarray, model: Expected) -> list[str]:
     place, recorded = model.atlas or _evident_atlas(model), model.mean_fc
     skipped = "The comparison with the sources' mean connectivity was skipped: {}."
     if model.simulated or recorded is None:

@@ -30,7 +30,7 @@ VISIT = re.compile(
 )
 LIKELY_PERSON_COLUMN = re.compile(
     r"(patient|person|individual|volunteer|proband|child|case|participant|subj(ect)?)"
-    r"(id|no|nr|num|number|code|key|name|label|identifier)?|(p|pt|pat|r|gu)id|patno|mrn"
+    r"(id|no|nr|num|number|code|key|name|label|identifier)?|(p|pt|pat|r|gu|study|anon)id|patno|mrn"
 )
 OTHER_GROUPING = re.compile(r"site|cent(er|re)|scanner|fam|twin|sib|pair|mother|father|house")
 MIN_REPEATED = 3  # people, for their likeness to show a pattern

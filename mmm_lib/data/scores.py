@@ -59,8 +59,11 @@ def holds_numbers(column: pd.Series) -> bool:
     return bool(cells.str.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?").sum() > len(cells) / 2)
 
 
-def as_score(column: pd.Series) -> np.ndarray:
-    """Floats, with NaN for missing. Text with two values becomes 0 and 1, in alphabetical order."""
+def as_score(column: pd.Series, missing: Iterable[str | float] = ()) -> np.ndarray:
+    """Floats, with NaN for missing. Text with two values becomes 0 and 1, in alphabetical order.
+
+    What looks like a code for missing is refused, unless `missing` holds ``COLUMN=none``.
+    """
     if column.dtype.kind in "biuf":
         values = column.to_numpy(dtype=float, na_value=np.nan)
     else:
@@ -70,14 +73,17 @@ def as_score(column: pd.Series) -> np.ndarray:
             f"Expected finite numbers in column {column.name!r}; ID "
             f"{column.index[np.isinf(values)][0]} has an infinite one. Correct or empty that cell."
         )
+    no_code = f"{column.name}=none"
+    if no_code.casefold() in {str(entry).casefold() for entry in missing}:
+        return values
     if codes := undeclared_codes(values[~np.isnan(values)], plain(column.name)):
         declared = [f"{code}" if abs(code) > 999 else f"{column.name}={code}" for code in codes]
         raise ValueError(
             f"Column {column.name!r} holds {' and '.join(map(str, codes))} in "
             f"{np.isin(values, codes).sum()} of {len(values)} rows, apart from its other values, "
             f"as a code for missing would be. Declare that with --missing {shlex.join(declared)} "
-            f"(missing={declared} in read_cohort or a study file). If the values are true, add "
-            "0.5 to the whole column."
+            f"(missing={declared} in read_cohort, Cohort or a study file). If the values are "
+            f"true, give --missing {shlex.quote(no_code)} instead."
         )
     return values
 

@@ -38,7 +38,7 @@ def check_output_folder(
     written = written_files(folder, marker)
     if shared:
         _refuse_foreign([folder / marker], written)
-    elif not written and any(_is_content(entry.name, marker) for entry in folder.iterdir()):
+    elif not written and any(not e.name.startswith((".", UNFINISHED)) for e in folder.iterdir()):
         raise ValueError(
             f"Expected a new or empty folder; {folder} holds other files. Choose another folder."
         )
@@ -104,10 +104,6 @@ def atomic_folder(
         for name in [receipt_name(marker), *sorted(names, key=lambda name: name == marker)]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (partial / name).replace(folder / name)
-
-
-def _is_content(name: str, marker: str) -> bool:
-    return not name.startswith(UNFINISHED) and name != receipt_name(marker)
 
 
 def _refuse_foreign(wanted: Iterable[Path], ours: Iterable[Path]) -> None:

@@ -112,6 +112,20 @@ def test_bad_names_and_tables(tmp_path):
         load_atlas(tmp_path / "typo.csv")
 
 
+def test_coordinates_in_memory():
+    aal = load_atlas("aal116")
+    table = pd.DataFrame(aal.centroids, columns=["X", "Y", "Z"])
+    assert load_atlas(table).same_places(aal)
+    with pytest.raises(ValueError, match=r"got ndarray\. .*pandas\.DataFrame"):
+        load_atlas(aal.centroids)
+
+
+def test_aal_is_also_taken_without_its_cerebellum():
+    assert cohort(90, atlas="aal116").parcels[-1] == "Temporal_Inf_R"
+    with pytest.raises(ValueError, match="--atlas aal116"):
+        cohort(90, atlas="cc200")
+
+
 def test_an_atlas_of_the_wrong_size_is_refused():
     with pytest.raises(ValueError, match=r"200 parcels.*they have 116.*--atlas aal116"):
         cohort(116, atlas="cc200")

@@ -1,6 +1,7 @@
 """`Cohort.scores` and `Cohort.people`, on cohorts built in memory."""
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,9 @@ COUNT = np.random.default_rng(0).integers(0, 25, 60)
         ("x", COUNT, [-9] * 3, "x=-9"),
         ("x", IQ / 997, [-1], "x=-1"),
         ("x", 2 * COUNT + 20, [99] * 3, "x=99"),
+        ("x", IQ, [555] * 2, "x=555"),
+        ("x", IQ - 100, [-32768] * 2, "-32768"),
+        ("x", COUNT + 6, [99] * 2, "x=99"),
         ("x", COUNT % 5 + 1, [9] * 3, "x=9"),
     ],
 )
@@ -76,6 +80,21 @@ def test_small_codes_are_refused_with_a_remedy_for_all(name, values, codes, reme
 )
 def test_true_zeros_and_negative_values_are_kept(values):
     np.testing.assert_array_equal(cohort(x=values).scores()["x"], values)
+
+
+@pytest.mark.parametrize("mean", [6, 10, 15])
+def test_a_count_with_many_zeros_is_kept_in_a_small_study(mean):
+    rng = np.random.default_rng(mean)
+    counts = rng.poisson(mean, (20, 100)) * (rng.random((20, 100)) > 0.25)
+    np.testing.assert_array_equal(cohort(**pd.DataFrame(counts).add_prefix("x")).scores(), counts)
+
+
+def test_either_remedy_for_a_code_works_in_memory():
+    coded = cohort(**{"Daily dose": np.append(IQ, 0), "iq": np.append(IQ, -1)})
+    with pytest.raises(ValueError, match="--missing 'Daily dose=none' instead"):
+        coded.scores()
+    declared = replace(coded, missing=["daily dose=None", "iq=-1"]).select(slice(10, None))
+    np.testing.assert_array_equal(declared.scores().iloc[-1], [0, np.nan])
 
 
 def test_remembered_codes_are_numbers_or_words_of_one_column_or_all():

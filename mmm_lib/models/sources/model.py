@@ -1,7 +1,6 @@
 """Trained source models: from a person's FC to one prediction for each source phenotype."""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -23,12 +22,12 @@ from mmm_lib.data.connectivity import (
     release_pages,
     row_blocks,
 )
-from mmm_lib.data.digests import recognised
-from mmm_lib.data.parcel_order import align_to, located_atlas
+from mmm_lib.data.parcel_order import Expected, align_to, located_atlas
 from mmm_lib.models.log_fc import log_fc
 from mmm_lib.models.network_weights import NetworkWeights
 from mmm_lib.models.sources import description, files, overlap
 from mmm_lib.models.sources.cohort_models import CohortModels
+from mmm_lib.models.sources.pipeline_step import TrainedTransformer
 from mmm_lib.models.sources.pooled import PooledModels
 from mmm_lib.storage import PathLike
 
@@ -36,7 +35,7 @@ STACKING_METHODS = ("stacking", "dataset_stacking", "multilayer")
 
 
 @dataclass(eq=False, repr=False)  # not frozen, since a pipeline sets attributes on its steps
-class SourceModel:
+class SourceModel(TrainedTransformer):
     """Source models of any number of tiers. They hold weights, and nobody's scan.
 
     Get one from `SourceModel.load`, `train_sources` or `import_released`. It is also a
@@ -118,6 +117,21 @@ class SourceModel:
         return self.n_parcels * (self.n_parcels - 1) // 2
 
     @property
+    def expected(self) -> Expected:
+        """What scans are checked against."""
+        return Expected(
+            "the source models",
+            self.n_parcels,
+            self.parcels,
+            self.mean_fc,
+            self.simulated,
+            self.scan_atlas,
+            self.mapping,
+            self.measure,
+            takes_any_atlas=self.atlas is not None,
+        )
+
+    @property
     def network(self) -> NetworkWeights | None:
         """The network of the first cohort, which `transfer` fine-tunes."""
         return self.cohorts[0].network
@@ -195,29 +209,7 @@ class SourceModel:
 
         The second layers of later tiers and the geometry learned from those people, so they go too.
         """
-        known = {cohort.name.casefold(): cohort for cohort in self.cohorts}
-        unwanted = {name.casefold() for name in cohorts}
-        if not unwanted or not unwanted < known.keys():
-            raise ValueError(
-                f"Expected some, but not all, of {', '.join(c.name for c in self.cohorts)}; got "
-                f"{', '.join(cohorts) or 'none'}. Name the cohorts to leave out."
-            )
-        earliest = min(known[name].tier for name in unwanted)
-        kept = [cohort for name, cohort in known.items() if name not in unwanted]
-        tiers = sorted({cohort.tier for cohort in kept})
-        kept = [c if c.tier <= earliest else replace(c, second_layer=None) for c in kept]
-        kept = [replace(cohort, tier=tiers.index(cohort.tier)) for cohort in kept]
-        pooled = self.pooled
-        if pooled is not None:
-            pooled = pooled.select([f"{c.name}/{name}" for c in kept for name in c.phenotypes])
-            pooled = replace(pooled, geometry=pooled.geometry[:, :0])
-        fewer = replace(self, cohorts=tuple(kept), pooled=pooled, folder=None)
-        outputs = set(fewer.feature_names())
-        return replace(
-            fewer,
-            validation_r={name: r for name, r in self.validation_r.items() if name in outputs},
-            notes=self.notes | {"without": [*self.notes.get("without", []), *cohorts]},
-        )
+        return overlap.without(self, cohorts)
 
     def align(self, fc: ArrayLike | Cohort) -> np.ndarray:
         """FC of shape (n_people, n_edges) in the order of `parcels`, or an error."""
@@ -237,26 +229,7 @@ class SourceModel:
         if isinstance(fc, Cohort):
             sources = self.for_cohort(fc)
             return sources.refuse_overlap(sources.align(fc), fc.phenotypes)
-        return overlap.refuse(self._seen_by_cohort(as_edges(fc), table), table, self.folder)
-
-    def recognised(self, edges: np.ndarray, table: pd.DataFrame | None = None) -> np.ndarray | None:
-        """A mask of the aligned scans that trained these models; None if they cannot tell."""
-        return overlap.in_any(self._seen_by_cohort(edges, table))
-
-    def _seen_by_cohort(
-        self, edges: np.ndarray, table: pd.DataFrame | None
-    ) -> dict[str, np.ndarray]:
-        known = {c.name: c.digests for c in self.cohorts if c.digests is not None}
-        if not known:
-            return {}
-        blocks = [
-            [recognised(b, own) for own in known.values()] for b in self._mapped_blocks(edges)
-        ]
-        seen = dict(zip(known, np.hstack(blocks), strict=True))
-        if table is not None:
-            for name in seen.keys() & self.notes.get("whole_cohorts", ()):
-                seen[name] |= overlap.in_public_cohort(name, table)
-        return seen
+        return overlap.refuse(self, as_edges(fc), table)
 
     def transform(self, fc: ArrayLike | Cohort, method: str = "multilayer") -> pd.DataFrame:
         """Predict every source phenotype, in standard deviations of its source cohort.
@@ -278,7 +251,7 @@ class SourceModel:
         index = fc.phenotypes.index if isinstance(fc, Cohort) else None
         if method == "bayesian" and self.pooled is not None:
             names = list(self.pooled.names)
-            blocks = sources._mapped_blocks(edges)
+            blocks = sources.mapped_blocks(edges)
             values = np.vstack([self.pooled.predict(log_fc(block)) for block in blocks])
             return pd.DataFrame(values[:, : len(names)], index=index, columns=names)
         wanted = self.feature_names("multilayer" if method == "bayesian" else method)
@@ -294,15 +267,15 @@ class SourceModel:
         assert self.network is not None
         return np.vstack([self.network.frozen_activations(b) for b in self._unit_blocks(edges)])
 
-    def _mapped_blocks(self, edges: np.ndarray) -> Iterator[np.ndarray]:
-        # Blocks are sized for the wider of the two atlases.
+    def mapped_blocks(self, edges: np.ndarray) -> Iterator[np.ndarray]:
+        """`to_source_atlas`, for a few scans at a time."""
         widest = max(edges.shape[1], len(self.cohorts[0].ridge.weight))
         for rows in row_blocks(edges, BLOCK_VALUES * edges.shape[1] // widest):
             yield self.to_source_atlas(edges[rows])
             release_pages(edges)
 
     def _unit_blocks(self, edges: np.ndarray) -> Iterator[np.ndarray]:
-        return (read_normalized(block, slice(None)) for block in self._mapped_blocks(edges))
+        return (read_normalized(block, slice(None)) for block in self.mapped_blocks(edges))
 
     def _predict(self, unit_fc: np.ndarray) -> np.ndarray:
         base = [(c.tier, c.network(unit_fc)) for c in self.cohorts if c.network is not None]
@@ -323,23 +296,9 @@ class SourceModel:
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         return np.array(self.feature_names(), dtype=object)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {}
-
-    def set_output(self, *, transform: str | None = None) -> "SourceModel":
-        return self  # the output is always a DataFrame
-
-    def __sklearn_clone__(self) -> "SourceModel":
-        return copy(self)  # the weights are shared: they are too large to copy for every fold
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags, TransformerTags
-
-        return Tags(None, TargetTags(required=False), TransformerTags(), requires_fit=False)
-
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write ``sources.json`` and ``sources.safetensors`` into a new or empty folder."""
-        files.save_sources(vars(self), folder, overwrite=overwrite)
+        files.save_sources(self, folder, overwrite=overwrite)
 
     @staticmethod
     def load(folder: PathLike) -> "SourceModel":
@@ -354,6 +313,7 @@ class SourceModel:
         path = files.find_sources(folder)
         with files.open_sources(path) as fields:
             sources = SourceModel(**fields, folder=path)
+            # Arrays that do not fit together fail here, where that is reported as damage.
             outputs = sources.predict_aligned(np.zeros((1, sources.n_edges)))
             outputs.reshape(len(sources.feature_names()))
         return sources
