@@ -94,6 +94,7 @@ def test_a_target_that_is_a_curve_of_a_covariate(abide, command):
 @pytest.mark.parametrize("counted_by", ["reader", "table"])
 def test_a_target_that_goes_with_scan_length(abide, command, counted_by):
     matrices, rng = abide(["NYU"], 60)[0], np.random.default_rng(0)
+    matrices = (matrices + 3 * matrices.mean(axis=0)) / 4  # less of the real scans' own noise
     frames = 3 * rng.integers(27, 67, 60)  # as if filtered: one frame in three is new
     scans = [
         rng.multivariate_normal(
