@@ -87,5 +87,5 @@ def covariate_table(cohort: Cohort, is_number: dict[str, bool]) -> pd.DataFrame:
                 f"Expected numbers in column {name!r}; it has {some(cells.dropna().unique(), 3)}. "
                 "Code it as numbers, the same way in every table."
             )
-        table[name] = as_score(cells) if number else categories(cells).to_numpy()
+        table[name] = as_score(cells, cohort.missing) if number else categories(cells).to_numpy()
     return table
