@@ -16,8 +16,9 @@ from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.connectivity import count_parcels
 from mmm_lib.data.people import join_groups, join_likely, same_scans
 from mmm_lib.data.reading.atlas_tables import name_parcels
+from mmm_lib.data.reading.blocks import rewritten
 from mmm_lib.data.reading.conditions import count_sessions
-from mmm_lib.data.reading.gaps import compact, find_gaps
+from mmm_lib.data.reading.gaps import find_gaps
 from mmm_lib.data.reading.joining import join
 from mmm_lib.data.reading.limits import naming
 from mmm_lib.data.reading.measures import check_measure
@@ -107,7 +108,7 @@ def read_cohort(
         kept = np.ones(len(fc), bool)
         account.note("The stack stays on disk, so unused scans keep their rows, with no phenotype.")
     elif not usable.all() or (account.filled and not on_disk):
-        fc = compact(fc, usable)
+        fc = rewritten(fc, np.nan_to_num, np.flatnonzero(usable))
     phenotypes = pd.DataFrame(index=ids[kept])
     if table is not None:
         with naming(table_path or path):

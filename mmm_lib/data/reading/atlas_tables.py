@@ -18,7 +18,7 @@ from mmm_lib.data.atlas_files import (
 )
 from mmm_lib.data.connectivity import count_parcels
 from mmm_lib.data.parcel_order import order_in_data, parcel_places
-from mmm_lib.data.reading.edges import rewritten
+from mmm_lib.data.reading.blocks import rewritten
 from mmm_lib.data.reading.limits import naming
 from mmm_lib.data.reading.numbers import MISSING
 from mmm_lib.data.reading.options import ReadOptions
@@ -89,7 +89,7 @@ def _reordered(scans: Scans, order: Sequence[int], names: tuple[str, ...] | None
     fc = scans.fc
     if list(order) != sorted(order):
         places = parcel_places(len(order), order)
-        fc = rewritten(fc, lambda block: block[:, places], len(places))
+        fc = rewritten(fc, lambda block: block[:, places])
     return replace(scans, fc=fc, parcels=names)
 
 

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import nibabel
 import numpy as np
@@ -14,6 +14,7 @@ from nibabel.cifti2 import ParcelsAxis, SeriesAxis
 
 from mmm_lib.data.account import some
 from mmm_lib.data.reading.limits import check_memory, check_size, decoding
+from mmm_lib.data.reading.numbers import label_of
 from mmm_lib.data.reading.options import ReadOptions, option
 from mmm_lib.data.reading.stored import Stored
 from mmm_lib.data.scores import PERSON_COLUMN, plain
@@ -68,22 +69,18 @@ def load_variable(variables: dict[str, Variable], name: str, limit: int) -> np.n
 
 
 def texts(variables: dict[str, Variable], name: str, limit: int) -> list[str]:
-    def text(cell: Any) -> str:
-        value = np.asarray(cell).item()
-        value = value.decode() if isinstance(value, bytes) else value
-        return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
-
     cells = load_variable(variables, name, limit).ravel()
     with decoding(f"one label a cell in {name!r}"):
-        return [text(cell) for cell in cells]
+        return [label_of(np.asarray(cell).item()) for cell in cells]
+
+
+def names_people(name: str) -> bool:
+    """Whether a variable's or a file's name is such as ``ids``, ``subjects`` or ``sub_list``."""
+    return bool(PERSON_COLUMN.fullmatch(plain(name).removesuffix("list").removesuffix("s")))
 
 
 def choose(variables: dict[str, Variable], options: ReadOptions, limit: int) -> Stored:
-    ids = [
-        name
-        for name in variables
-        if PERSON_COLUMN.fullmatch(plain(name).removesuffix("list").removesuffix("s"))
-    ]
+    ids = [name for name in variables if names_people(name)]
     arrays = [
         name
         for name, variable in variables.items()
@@ -99,7 +96,10 @@ def choose(variables: dict[str, Variable], options: ReadOptions, limit: int) -> 
         listed = some((f"{name} {variable.shape}" for name, variable in variables.items()), 10)
         remedy = "Save it as a plain array or a cell array."
         if arrays:
-            remedy = f"Choose one, as in {option('variable', (found or tables or arrays)[0])}."
+            remedy = (
+                f"Choose one, as in {option('variable', (found or tables or arrays)[0])}. If each "
+                "is one person's, save them as one stack beside an array named ids."
+            )
         raise ValueError(
             f"Expected one array of connectivity; the file has {listed or 'none'}. {remedy}"
         )

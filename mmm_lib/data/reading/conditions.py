@@ -13,6 +13,7 @@ import pandas as pd
 from mmm_lib.data.account import Account, some
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.people import Scan, person_key, take_apart
+from mmm_lib.data.reading.numbers import label_of
 from mmm_lib.data.scores import as_score, find_column, is_identifier, plain
 
 SESSION_COLUMN = re.compile(
@@ -92,21 +93,19 @@ def meeting(cells: pd.Series, condition: Condition, among: np.ndarray) -> np.nda
         try:
             return f"{float(str(cell)):.15g}"
         except ValueError:
-            return str(cell).strip().casefold()
+            return _folded(cell)
 
     values = cells.dropna().unique()
-    if len({key(cell) for cell in values}) < len({str(c).strip().casefold() for c in values}):
-        keys, spell = cells.map(_folded, na_action="ignore"), _folded  # 01 and 001 differ here
-    else:
-        keys, spell = cells.map(key, na_action="ignore"), key
+    merges = len({*map(key, values)}) < len({*map(_folded, values)})  # as where 01 is not 001
+    spell = _folded if merges else key
+    keys = cells.map(spell, na_action="ignore")
     present = set(keys.dropna())
     listed = [condition.value] if spell(condition.value) in present else condition.value.split(",")
     for value in listed:
         if spell(value) not in present:
-            shown = (f"{cell:.15g}" if isinstance(cell, float) else cell for cell in values)
             raise ValueError(
                 f"Column {cells.name!r} has no value {value!r}. Give --where some of: "
-                f"{some(shown, 25) or 'none'}."
+                f"{some(map(label_of, values), 25) or 'none'}."
             )
     equal = keys.isin([spell(value) for value in listed]).to_numpy()
     return among & (~equal & keys.notna().to_numpy() if condition.sign == "!=" else equal)
@@ -121,8 +120,7 @@ def count_sessions(table: pd.DataFrame, ids: Sequence[str]) -> dict[str, int]:
     columns = [cells for name, cells in table.items() if SESSION_COLUMN.fullmatch(plain(name))]
     for cells in (sessions_in(ids), *columns):
         if cells.notna().any():
-            labels = (f"{c:.15g}" if isinstance(c, float) else str(c) for c in cells.dropna())
-            return dict(sorted(Counter(labels).items()))
+            return dict(sorted(Counter(map(label_of, cells.dropna())).items()))
     return {}
 
 

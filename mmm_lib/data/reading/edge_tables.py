@@ -11,13 +11,7 @@ from mmm_lib.data.reading.conditions import SESSION_COLUMN, session_key
 from mmm_lib.data.reading.edge_names import NamedEdges, edges_joining, edges_named
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.stored import Stored
-from mmm_lib.data.reading.text_lines import (
-    Lines,
-    common_width,
-    first_cells,
-    is_blank,
-    numbers_in,
-)
+from mmm_lib.data.reading.text_lines import Lines, cells_of, common_width, is_blank, numbers_in
 from mmm_lib.data.scores import is_identifier, plain
 
 EDGE_LABEL = re.compile(r"(edge|conn|connection|fc|feature)[\W_]*", re.I)
@@ -40,14 +34,13 @@ def edge_table(
             f"Expected {len(header)} values a line, as in the header; there are {width}. Check "
             "that the file is whole."
         )
-    last = range(columns[0], width)
-    values = numbers_in(body, separator, last if len(last) == len(columns) else columns)
+    values = numbers_in(body, separator, columns)
     stored = Stored(values, holds="vectors") if named is None else _in_order(values, named)
     others = sorted({*range(len(header))} - {*columns})
-    rows = (first_cells(line, separator, others[-1] + 1) for line in body.values() if others)
+    rows = (cells_of(line, separator, max(others, default=0) + 1) for line in body.values())
     names = [header[column] or f"Unnamed: {column}" for column in others]
     cells = [[row[column] for column in others] for row in rows]
-    table = pd.DataFrame(cells or None, index=list(body), columns=names, dtype=object)
+    table = pd.DataFrame(cells, index=list(body), columns=names, dtype=object)
     table.attrs["separator"] = separator
     stored.ids, stored.table = _row_ids(table, options), table if others else None
     return stored
@@ -99,10 +92,9 @@ def _names_ids(column: str) -> bool:
 def _row_ids(table: pd.DataFrame, options: ReadOptions) -> list[str] | None:
     given = [name for name in table if plain(name) == plain(options.id_column or "?")]
     found = given or [name for name in table if _names_ids(name)]
-    if not found and len(table.columns) and not are_row_numbers(list(table.iloc[:, 0])):
-        first = table.iloc[:, 0]
-        like_ids = first.is_unique and first.str.contains(r"[A-Za-z].*\d|^\d{4,}$").all()
-        found = [table.columns[0]] if like_ids else []
+    if not found and len(table.columns) and not are_row_numbers(list(first := table.iloc[:, 0])):
+        coded = first.is_unique and first.str.contains(r"[A-Za-z].*\d|^\d{4,}$").all()
+        found = [first.name] if coded or plain(first.name).startswith("unnamed") else []
     if not found or not table.columns.is_unique:
         return None
     ids = table[found[0]]

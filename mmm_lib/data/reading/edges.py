@@ -12,12 +12,10 @@ from mmm_lib.data.connectivity import (
     connectivity,
     count_parcels,
     is_edge_count,
-    release_pages,
-    row_blocks,
     vectorize,
 )
 from mmm_lib.data.parcel_order import upper_places
-from mmm_lib.data.reading.limits import BLOCK_VALUES, check_memory
+from mmm_lib.data.reading.blocks import rewritten
 from mmm_lib.data.reading.options import ReadOptions, option
 from mmm_lib.data.reading.stored import Stored
 
@@ -156,8 +154,8 @@ def _matrix_edges(matrix: np.ndarray, stored: Stored, options: ReadOptions) -> E
     """The diagonal tells r, Fisher z and covariance apart, unless an option says."""
     _check_parcel_count(len(matrix))
     edges, diagonal = vectorize(matrix).astype(float), np.diagonal(matrix).astype(float)
-    # Empty parcels have 0 or NaN on the diagonal, and so has a matrix whose diagonal was blanked.
-    own = diagonal[(diagonal != 0) & ~np.isnan(diagonal)]
+    top = largest(edges[np.isfinite(edges)])
+    own = _not_blank(diagonal, edges)
     like_r = np.allclose(own, 1, atol=0.01) and not stored.fisher_z
     if options.keeps_values:
         return Edges(edges, {Origin.MATRIX if like_r else Origin.NOT_R})
@@ -165,7 +163,6 @@ def _matrix_edges(matrix: np.ndarray, stored: Stored, options: ReadOptions) -> E
         return Edges(np.tanh(edges), {Origin.FISHER_Z})
     if like_r and len(own):
         return Edges(edges, {Origin.MATRIX})
-    top = largest(edges[np.isfinite(edges)])
     if top <= MAX_Z and (_is_infinite_z(own, top) if len(own) else top > MAX_R):
         return Edges(np.tanh(edges), {Origin.FISHER_Z})
     if not len(own):
@@ -191,6 +188,11 @@ def _matrix_edges(matrix: np.ndarray, stored: Stored, options: ReadOptions) -> E
     return Edges(scaled, {Origin.COVARIANCE})
 
 
+def _not_blank(diagonal: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Without empty or blanked entries: NaN, 0, or the 1e-16 that subtracting 1 leaves."""
+    return diagonal[np.abs(diagonal) > 1e-6 * min(1, largest(edges))]
+
+
 def _is_infinite_z(diagonal: np.ndarray, top_edge: float) -> bool:
     """arctanh(1) is infinite, or large where r was clipped or rounded."""
     low, high = diagonal.min(), diagonal.max()
@@ -208,9 +210,9 @@ def vector_edges(vectors: np.ndarray, stored: Stored, options: ReadOptions) -> E
     if stored.holds != "edges":
         places, origins = _edge_places(vectors, stored, options)
     if places is not None:
-        vectors = rewritten(vectors, lambda block: block[:, places], len(places))
+        vectors = rewritten(vectors, lambda block: block[:, places])
     if options.fisher_z:
-        return Edges(rewritten(vectors, np.tanh, vectors.shape[1]), origins | {Origin.FISHER_Z})
+        return Edges(rewritten(vectors, np.tanh), origins | {Origin.FISHER_Z})
     return Edges(vectors, origins)
 
 
@@ -235,7 +237,7 @@ def _edge_places(
             f"other. Give {option('edge_order', triangle)}."
         )
     rows, columns = TRIANGLES[triangle](n_parcels - 1)
-    plain = _is_plain(sample[:, rows == columns])
+    plain = _is_plain(sample[:, rows == columns], sample[:, rows != columns])
     if not (plain or options.keeps_values or options.fisher_z):
         stated = f", or with none for {n_parcels}" if options.n_parcels is None else ""
         remedy = f" If they are r, give {option('n_parcels', n_parcels)}." if stated else ""
@@ -250,9 +252,9 @@ def _edge_places(
     return places, {Origin.DIAGONAL, Origin.MATRIX if plain or options.fisher_z else Origin.NOT_R}
 
 
-def _is_plain(diagonals: np.ndarray) -> bool:
+def _is_plain(diagonals: np.ndarray, others: np.ndarray) -> bool:
     """Whether diagonals are those of r or z: blank, infinite, 1, or nilearn's 0.707."""
-    own = diagonals[(diagonals != 0) & ~np.isnan(diagonals)]
+    own = _not_blank(diagonals, others)
     return not len(own) or bool(own.min() > 7 or (own.min() > 0.69 and np.ptp(own) < 0.01))
 
 
@@ -263,7 +265,7 @@ def _diagonal_in(sample: np.ndarray, n_parcels: int) -> str | None:
         own, others = sample[:, rows == columns], np.nan_to_num(sample[:, rows != columns])
         if n_parcels < 3 or np.count_nonzero(others) <= others.size / 2 or np.ptp(others) < 1e-30:
             continue
-        if _is_plain(own):
+        if _is_plain(own, others):
             return triangle
         if n_parcels > 5 and own.min() > 0 and np.median(own) > 1.25 * np.median(np.abs(others)):
             matrices = np.zeros((len(sample), n_parcels, n_parcels))
@@ -272,17 +274,3 @@ def _diagonal_in(sample: np.ndarray, n_parcels: int) -> str | None:
             if np.linalg.eigvalsh(matrices).min() > 0:
                 return triangle
     return None
-
-
-def rewritten(
-    fc: np.ndarray, change: Callable[[np.ndarray], np.ndarray], n_edges: int
-) -> np.ndarray:
-    """`change` applied to blocks of rows, in float32; in place, where `fc` is our own copy."""
-    result = fc
-    if not fc.flags.writeable or fc.dtype != np.float32 or fc.shape[1] != n_edges:
-        check_memory(4 * len(fc) * n_edges)
-        result = np.empty((len(fc), n_edges), np.float32)
-    for rows in row_blocks(fc, BLOCK_VALUES):
-        result[rows] = change(np.asarray(fc[rows], np.float32))
-        release_pages(fc)
-    return result

@@ -24,7 +24,7 @@ READERS = {
 
 def load(path: Path, options: ReadOptions, limit: int) -> Stored:
     if ending(path) not in READERS:
-        raise ValueError(f"Expected a name ending in {some(READERS, 12)}. Convert or rename it.")
+        raise ValueError(f"Expected a name ending in {some(READERS, 12)}. Unpack or convert it.")
     limits.check_file(path, limit)
     stored = READERS[ending(path)](path, options, limit)
     for values in stored.values if stored.values.dtype == object else [stored.values]:
@@ -36,8 +36,7 @@ def load(path: Path, options: ReadOptions, limit: int) -> Stored:
     return stored
 
 
-def load_run(run: RunFiles, options: ReadOptions, interpolated: list[RunFiles]) -> Stored:
-    """A run that still held its censored volumes is added to `interpolated`."""
+def load_run(run: RunFiles, options: ReadOptions) -> Stored:
     stored, *subcortex = (load(file, options, limits.MAX_SCAN_BYTES) for file in run.files)
     if stored.values.dtype == object:
         if len(stored.values) > 1:
@@ -67,7 +66,7 @@ def load_run(run: RunFiles, options: ReadOptions, interpolated: list[RunFiles]) 
                 f"{run.outliers.name} flags; got {len(series)}. Take both from one XCP-D run."
             )
         if len(series) > kept.sum():
-            interpolated.append(run)
+            stored.censored = True
             series = np.where(kept[:, None], series, np.nan)
         stored.values, stored.holds = series, "series"
     return stored

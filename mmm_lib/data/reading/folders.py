@@ -17,7 +17,13 @@ from mmm_lib.data.people import OCCASION
 from mmm_lib.data.reading import bids
 from mmm_lib.data.reading.bids import RunFiles
 from mmm_lib.data.reading.options import ReadOptions
-from mmm_lib.data.reading.unlike import SUBJECT, VISIT, Names, differences, mixed_settings
+from mmm_lib.data.reading.unlike import (
+    SUBJECT,
+    Names,
+    differences,
+    is_visit,
+    mixed_settings,
+)
 
 ENDING = re.compile(
     r"\.(npy|npz|mat|ptseries\.nii|pconn\.nii|(tsv|csv|txt|1d|netcc|netts)(\.gz|\.bz2|\.xz)?)$",
@@ -47,13 +53,17 @@ class Folder:
         for (label, runs), row in compress(zip(self.scans.items(), rows, strict=True), wanted):
             owner = row if row >= 0 else re.sub(r"(?<=\d\d)[\W_]\D+$", "", label)
             groups[owner].append(runs[0].files[0])
-        traits = (
-            [_traits(self.names, file) - self.names.repeat_numbers(file) for file in group]
-            for group in groups.values()
-            if len(group) > 1
-        )
-        if unlike := {word for word in differences(traits) if not VISIT.fullmatch(word)}:
-            raise self.names.refusal(unlike)
+        names = self.names
+        repeated = [group for group in groups.values() if len(group) > 1]
+        if unlike := _unlike(names, repeated):
+            if repeated[1:] and not _unlike(names, repeated[:1]) & _unlike(names, repeated[1:]):
+                names = names.apart_from_digits()  # the words hold the ID, as in r101 and z101
+            raise names.refusal(_unlike(names, repeated) or unlike)
+
+
+def _unlike(names: Names, groups: list[list[Path]]) -> set[str]:
+    traits = ([_traits(names, f) - names.repeat_numbers(f) for f in group] for group in groups)
+    return {word for word in differences(traits) if not is_visit(word)}
 
 
 def find_scans(
@@ -63,7 +73,8 @@ def find_scans(
     if not listed:
         raise ValueError(
             "Expected a file, a folder or a glob with connectivity (.npy, .npz, .mat, .tsv, .csv, "
-            ".txt, .1D, .netcc, .ptseries.nii or .pconn.nii); found none. Check the path."
+            ".txt, .1D, .netcc, .ptseries.nii or .pconn.nii); found none. Check the path, or "
+            "convert the files."
         )
     files = _scan_files(listed)
     in_bids = bool(bids.SCAN.match(files[0].name))
@@ -123,18 +134,13 @@ def natural_key(text: str) -> str:
 def _scan_files(files: list[Path]) -> list[Path]:
     """The outputs that hold connectivity, in the folder of a tool that writes much else."""
     conn = [file for file in files if CONN_SCAN.match(file.name)]
+    one_folder = files[0].parent == files[-1].parent
     return (
         [file for file in files if bids.SCAN.match(file.name)]
         or [file for file in conn if file.name.startswith("results")]
         or conn
         or [file for file in files if ".netcc" in file.name]
-        or [
-            f
-            for f in files
-            if not (
-                GROUP_MEAN.fullmatch(f.stem) and f.parent == files[-1].parent == files[0].parent
-            )
-        ]
+        or [file for file in files if not (one_folder and GROUP_MEAN.fullmatch(file.stem))]
         or files
     )
 
@@ -162,9 +168,7 @@ def _check_one_kind(
     scans, people = defaultdict(set), defaultdict(set)
     for file, label in labels.items():
         scans[label].add(traits[file])
-        people[OCCASION.sub("", label)].add(
-            frozenset(w for w in traits[file] if not VISIT.fullmatch(w))
-        )
+        people[OCCASION.sub("", label)].add(frozenset(w for w in traits[file] if not is_visit(w)))
     unlike = differences(scans.values()) | differences(people.values())
     if unlike := unlike | mixed_settings(set(traits.values())):
         raise names.refusal(unlike)
@@ -190,6 +194,6 @@ def _labels(files: list[Path], traits: dict[Path, frozenset[str]]) -> dict[Path,
         found = OCCASION.findall(f"_{name}")
         sessions = [a or b for kind, a, b in found if kind.lower() != "run"]
         if subjects and not sessions:  # sub-01_pre and sub-01_post
-            sessions = ["".join(sorted(filter(VISIT.fullmatch, traits[file] - everywhere)))]
+            sessions = ["".join(sorted(filter(is_visit, traits[file] - everywhere)))]
         labels[file] = f"{person}_ses-{sessions[-1]}" if any(sessions) else person
     return labels

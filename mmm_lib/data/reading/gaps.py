@@ -14,7 +14,7 @@ from mmm_lib.data.connectivity import (
     to_matrix,
     vectorize,
 )
-from mmm_lib.data.reading.limits import BLOCK_VALUES, check_memory
+from mmm_lib.data.reading.limits import BLOCK_VALUES
 from mmm_lib.data.reading.options import ReadOptions, option
 
 
@@ -83,28 +83,3 @@ def find_gaps(
         "Too many empty parcels, missing edges or censored volumes", len(account.left_out)
     )
     return usable
-
-
-def rows_of(fc: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Some rows, in ascending order; `fc` itself for all of them, so that a file stays on disk."""
-    if len(rows) == len(fc):
-        return fc
-    check_memory(4 * len(rows) * fc.shape[1])
-    kept = np.empty((len(rows), fc.shape[1]), np.float32)
-    for block in row_blocks(kept, BLOCK_VALUES):
-        kept[block] = fc[rows[block]]
-        release_pages(fc)
-    return kept
-
-
-def compact(fc: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    """The kept rows, with 0 for NaN; in place, unless `fc` is a mapped file."""
-    rows, kept = np.flatnonzero(keep), fc
-    if isinstance(fc, np.memmap):
-        check_memory(4 * len(rows) * fc.shape[1])
-        kept = np.empty((len(rows), fc.shape[1]), np.float32)
-    kept = kept[: len(rows)]
-    for block in row_blocks(kept, BLOCK_VALUES):
-        kept[block] = np.nan_to_num(fc[rows[block]], copy=False)
-        release_pages(fc)
-    return kept

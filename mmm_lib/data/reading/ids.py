@@ -13,7 +13,7 @@ from mmm_lib.data.people import Scan, person_key
 from mmm_lib.data.reading.conditions import SESSION_COLUMN, scan_of, session_key
 from mmm_lib.data.reading.numbers import MISSING
 from mmm_lib.data.reading.options import ReadOptions, option
-from mmm_lib.data.reading.unlike import VISIT
+from mmm_lib.data.reading.unlike import is_visit
 from mmm_lib.data.scores import PERSON_COLUMN, SCAN_COLUMN, find_column, plain
 
 ID_WORD = re.compile(r"\d+(?:-\d+)*|[^\W\d_]+")
@@ -40,7 +40,7 @@ def _contained(names: Sequence[str], ids: Sequence[str], variants: bool) -> list
         start, end = max(spans, key=lambda span: span[1] - span[0], default=(0, 0))
         label = name[start:end]
         found.append(label if all(name[a:b] in label for a, b in spans) else "")
-        lead = " ".join(w for w in re.findall(r"[^\W_]+", name[:start]) if not VISIT.fullmatch(w))
+        lead = " ".join(w for w in re.findall(r"[^\W_]+", name[:start]) if not is_visit(w))
         before[label].add(lead)
     for label, leads in before.items():
         if label and len(leads) > (len({re.sub(r"\d", "", x) for x in leads}) if variants else 1):
@@ -69,9 +69,9 @@ def _readings(
     yield _contained(scans, rows, of_files), [row.casefold() for row in rows]  # fc_S7-1-0001
     yield [scan.casefold() for scan in scans], _contained(rows, scans, False)  # a column of files
     shared = os.path.commonprefix(list(scans))  # noqa: RUF071
-    if word := re.match(r".*[\W_]|", shared)[0] if len(set(scans)) > 1 else "":  # type: ignore[index]
+    if len(set(scans)) > 1 and (word := re.sub(r"[^\W_]+$", "", shared)):
         yield keys([scan.removeprefix(word) for scan in scans]), row_keys  # fc_A12
-    if letters := re.match(r"\D*", shared)[0]:  # type: ignore[index]
+    if letters := re.sub(r"\d.*", "", shared):
         yield keys([scan.removeprefix(letters) for scan in scans]), row_keys  # fc12
     yield keys([scan.split("_")[0] for scan in scans]), row_keys  # 100206_REST1_LR
     yield long_numbers(scans), row_keys  # Pitt_0050003 against 50003
@@ -123,6 +123,13 @@ def id_columns(table: pd.DataFrame, options: ReadOptions) -> list[str]:
         return [find_column(table.columns, options.id_column)]
     named = [c for kind in (PERSON_COLUMN, SCAN_COLUMN) for c in table if kind.fullmatch(plain(c))]
     return [find_column(table.columns, column) for column in named]
+
+
+def looks_like_ids(cells: pd.Series, is_first: bool) -> bool:
+    """Whether a column holds IDs, though its name is not one of the usual ones."""
+    named = re.search(r"(?i:(^|[\W_])id)$|[a-z]I[Dd]$", str(cells.name))
+    coded = is_first and cells.str.fullmatch(r"(?i)sub\W?\w*\d.*|[a-z][\w-]*\d[\w-]*|\d{5,}").all()
+    return bool(named or coded) and cells.nunique() > len(cells) / 2
 
 
 def match_rows(
@@ -191,11 +198,11 @@ def match_rows(
 
 
 def _how_to_name_ids(scans: list[Scan], table: pd.DataFrame, tried: str, of_files: bool) -> str:
-    """A remedy that names a column with one row for most scans; another than `tried`, if any."""
+    """A remedy that names a column with a row for most scans; another than `tried`, if any."""
     names = list(table.columns.drop_duplicates(keep=False)[:SEARCHED_COLUMNS])
     for name in sorted(names, key=lambda name: name == tried):
         claims, _ = _claims(scans, table, name, of_files)
-        if sum(len(claim) == 1 for claim in claims) > min(len(scans), len(table)) / 2:
+        if _count(claims) > min(len(scans), len(table)) / 2:
             return f"If column {name!r} holds the IDs, give {option('id_column', name)}."
     return "No column has the scans' IDs: add one, or rename the scans."
 
@@ -208,9 +215,9 @@ def _how_to_choose(table: pd.DataFrame, rows: list[int]) -> str:
     for name, cells in sessions_first:
         own = cells.iloc[rows]
         few = SESSION_COLUMN.fullmatch(plain(name)) or cells.nunique() <= len(rows) < len(cells) / 2
-        if few and own.is_unique and own.iloc[0].casefold() not in MISSING:
+        if few and own.is_unique and not own.str.casefold().isin(MISSING).any():
             return (
                 f"They differ in {name!r} ({some(own)}). Choose one, as in "
                 f"{option('where', f'{name}={own.iloc[0]}')}, or name it in the scans' IDs as ses-."
             )
-    return "Keep one row a scan, or add a session column."
+    return "Keep one row per scan, or add a session column."

@@ -1,6 +1,5 @@
 """Which table row each scan has, and which scans the conditions of `where` keep."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -13,7 +12,7 @@ from mmm_lib.data.account import Account, some
 from mmm_lib.data.people import person_keys
 from mmm_lib.data.reading import conditions
 from mmm_lib.data.reading.folders import natural_key
-from mmm_lib.data.reading.ids import id_columns, match_rows
+from mmm_lib.data.reading.ids import id_columns, looks_like_ids, match_rows
 from mmm_lib.data.reading.numbers import MISSING, typed
 from mmm_lib.data.reading.options import ReadOptions, option
 from mmm_lib.data.reading.scans import Listing
@@ -51,7 +50,7 @@ def join(
     chosen = np.logical_and.reduce([np.ones(len(table), bool), *met.values()])
     other_visit = _other_visit(ids or [], table, chosen, options)
     if ids is None:
-        column = _ids_by_position(table, n_scans, in_order, options, account)
+        column = _ids_by_position(table, listing, in_order, options, account)
         claims = [[row] for row in range(n_scans)]
     else:
         of_files = listing.folder is not None
@@ -164,19 +163,19 @@ def _meeting_all(
 
 
 def _ids_by_position(
-    table: pd.DataFrame, n_scans: int, in_order: bool, options: ReadOptions, account: Account
+    table: pd.DataFrame, listing: Listing, in_order: bool, options: ReadOptions, account: Account
 ) -> str | None:
     """The table's column of IDs, if any, once it is safe to match by position."""
     remedy = (
         f"List the IDs in the stack's order, one a line, and give that file with {option('ids')}."
     )
-    if len(table) != n_scans:
+    if len(table) != listing.n_scans:
         raise ValueError(
-            f"The stack has {n_scans} scans and no IDs, and the table has {len(table)} rows, so "
-            f"they cannot be matched by position. {remedy}"
+            f"The stack has {listing.n_scans} scans and no IDs, and the table has {len(table)} "
+            f"rows, so they cannot be matched by position. {remedy}"
         )
     named = id_columns(table, options) or [
-        name for place, (name, cells) in enumerate(table.items()) if _like_ids(cells, place == 0)
+        name for n, (name, cells) in enumerate(table.items()) if looks_like_ids(cells, n == 0)
     ]
     column = max(named, key=lambda name: table[name].nunique(), default=None)
     if in_order:
@@ -191,16 +190,16 @@ def _ids_by_position(
                 f"({some(labels, 3)}), so the two may be in different orders. {remedy} If you "
                 "know that the stack is in the table's order, that file can be the table itself."
             )
+        keys = person_keys(labels)
+        for file, listed in listing.lists_beside().items():
+            if (others := person_keys(listed)) != keys and sorted(others) == sorted(keys):
+                raise ValueError(
+                    f"The stack has no IDs, and {file.name} beside it lists the table's in another "
+                    f"order. If that is the stack's order, give {option('ids', str(file))}; if "
+                    "the stack is in the table's order, give the table itself instead."
+                )
     account.matched_by = "position, as the stack has no IDs: check that both are in one order"
     return column
-
-
-def _like_ids(cells: pd.Series, is_first: bool) -> bool:
-    """Whether a column holds IDs, though its name is not one of the usual ones."""
-    if re.search(r"(?i:(^|[\W_])id)$|[a-z]I[Dd]$", str(cells.name)):
-        return cells.nunique() > len(cells) / 2
-    coded = cells.str.fullmatch(r"(?i)sub\W?\w*\d.*|[a-z][\w-]*\d[\w-]*|\d{5,}").all()
-    return bool(is_first and coded and cells.nunique() > len(cells) / 2)
 
 
 def _cells(column: pd.Series, rows: np.ndarray) -> list[str]:

@@ -34,8 +34,6 @@ def naming(path: Path | str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if not path:
-            raise
         kind = type(error) if type(error).__module__.startswith("mmm_lib") else ValueError
         raise kind(f"{path}: {error}") from error.__cause__
 

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import scipy.io
 
 from mmm_lib.data.reading.binary_files import Variable, choose, load_variable, texts
 from mmm_lib.data.reading.limits import check_size, decoding
+from mmm_lib.data.reading.numbers import label_of
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.stored import Stored
 
@@ -27,9 +29,9 @@ def read_mat(path: Path, options: ReadOptions, limit: int) -> Stored:
                     for name, item in file.items()
                     if isinstance(item, h5py.Dataset)
                 ]
-            load = partial(_hdf5_array, limit=limit)
+            load: Callable[[Path, str], np.ndarray] = partial(_hdf5_array, limit=limit)
         else:
-            listed, load = scipy.io.whosmat(path, chars_as_strings=False), partial(_mat_array)
+            listed, load = scipy.io.whosmat(path, chars_as_strings=False), _mat_array
     variables = {
         name: Variable(
             shape,
@@ -87,12 +89,11 @@ def _hdf5_array(path: Path, name: str, limit: int) -> np.ndarray:
 
 
 def _from_cells(stored: Stored) -> Stored:
-    """A cell a person, perhaps beside a cell with the ID; or a cell a named parcel."""
+    """A cell a person, perhaps beside a cell with the ID."""
     cells = stored.values
     for layout in (cells, cells.T) if cells.ndim == 2 else ():
         if layout.shape[1] == 2 and all(cell.size == 1 for cell in layout[:, 0]):
-            labels = [cell.item() for cell in layout[:, 0]]
-            stored.ids = [f"{x:.15g}" if isinstance(x, float) else str(x).strip() for x in labels]
+            stored.ids = [label_of(cell.item()) for cell in layout[:, 0]]
             cells = layout[:, 1]
     if cells.size not in cells.shape:
         raise ValueError(
@@ -103,10 +104,6 @@ def _from_cells(stored: Stored) -> Stored:
     usual = max(cells, key=np.size).shape
     for place in np.flatnonzero([not cell.size for cell in cells]):  # someone with no scan
         cells[place] = np.full(usual, np.nan)
-    if len(cells) > 1 and all(c.size == cells[0].size and c.size in c.shape for c in cells):
-        stored.values = np.stack([cell.ravel() for cell in cells])
-        if len(stored.parcels or ()) == len(cells):
-            stored.values, stored.holds = stored.values.T, "series"
     return stored
 
 

@@ -58,7 +58,8 @@ def check_measure(
     if finding is None and (options.measure or Origin.NOT_R not in scans.origins):
         return PEARSON
     if finding is not None and (options.measure or not options.keeps_values):
-        like_series = top > MAX_R and scans.origins == {Origin.VECTOR} and len(scans.files) == 1
+        bare = scans.origins == {Origin.VECTOR} and len(scans.files) == 1
+        like_series = top > MAX_R and bare and not account.matched_by
         raise ValueError(f"{finding.message} {OR_SERIES}" if like_series else finding.message)
     account.note("Kept the values as they are. They are not Pearson's r.")
     return AS_GIVEN if finding is None else finding.measure
@@ -167,6 +168,7 @@ def _check_triangle(sample: Sample, scans: Scans, options: ReadOptions) -> None:
     # A few weakly related parcels give a valid matrix in either order.
     chance = 3 * np.sqrt(12 / sample.n_parcels**3)
     guessed = options.edge_order is None and other.transitivity > sample.transitivity + chance
+    guessed = guessed and np.median(other.deficit) == 0
     if not worse.any() and (guessed or better.mean() >= 0.25):
         raise ValueError(
             "Expected the edges of correlation matrices; these seem to come from the other "

@@ -30,6 +30,13 @@ def _value(text: str, mark: str) -> float:
     return float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
 
 
+def label_of(cell: object) -> str:
+    """A cell as text, with no ``.0`` after a whole number."""
+    if isinstance(cell, float):
+        return f"{cell:.15g}"
+    return (cell.decode() if isinstance(cell, bytes) else str(cell)).strip()
+
+
 def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in NUMBER.values())
 

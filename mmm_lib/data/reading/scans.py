@@ -14,9 +14,10 @@ from mmm_lib.data.connectivity import MIN_TIME_POINTS, count_parcels, release_pa
 from mmm_lib.data.parcel_order import order_by_name, parcel_places
 from mmm_lib.data.reading import bids, edges, files, limits, stacks
 from mmm_lib.data.reading.bids import RunFiles
+from mmm_lib.data.reading.blocks import rewritten
 from mmm_lib.data.reading.edges import Edges, Origin
 from mmm_lib.data.reading.folders import CONN_SCAN, Folder, find_scans
-from mmm_lib.data.reading.gaps import mean_of_runs, rows_of
+from mmm_lib.data.reading.gaps import mean_of_runs
 from mmm_lib.data.reading.limits import naming
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.stored import Stored
@@ -33,6 +34,7 @@ class Scans:
     origins: set[Origin] = field(default_factory=set)
     names: list[str] = field(default_factory=list)  # of files and variables that held no series
     files: list[Path] = field(default_factory=list)
+    censored: bool = False  # whether outliers files removed any volumes
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Listing:
     folder: Folder | None = None
     table: pd.DataFrame | None = None  # phenotypes kept in the same file, as text
     mapped_bytes: int = 0  # of edges that can be used where they lie, on disk
+    lists_beside: Callable[[], dict[Path, list[str]]] = dict  # of IDs that may be the stack's
 
 
 def list_scans(path: Path, skip: Sequence[Path], options: ReadOptions, account: Account) -> Listing:
@@ -84,23 +87,15 @@ def _read_files(scans: list[list[RunFiles]], options: ReadOptions, account: Acco
         account.note("Averaged the runs of each session.")
     if any(run.n_volumes for run in runs):
         account.note("Read shortened matrices (desc-NNvolumes) where there was nothing else.")
-    interpolated: list[RunFiles] = []
-    sources = [
-        [
-            (
-                " with ".join(map(str, run.files)),
-                partial(files.load_run, run, options, interpolated),
-            )
-            for run in scan
-        ]
-        for scan in scans
-    ]
-    found = _gather(sources, options, account)
+
+    def source(run: RunFiles) -> Source:
+        return " with ".join(map(str, run.files)), partial(files.load_run, run, options)
+
+    found = _gather([[source(run) for run in scan] for scan in scans], options, account)
     found.files = [file for run in runs for file in run.files]
-    series = [run for run in runs if bids.is_series(run.files[0])]
-    if interpolated:
+    if found.censored:
         account.note("Left out the volumes that each run's outliers file flags.")
-        if lacking := [run for run in series if run.outliers is None]:
+        if lacking := [r for r in runs if bids.is_series(r.files[0]) and r.outliers is None]:
             raise ValueError(
                 f"{lacking[0].files[0]}: Expected an _outliers.tsv file beside it, since other "
                 "runs keep their censored volumes; there is none. Copy it from XCP-D's output."
@@ -124,6 +119,7 @@ def _gather(sources: Sequence[Sequence[Source]], options: ReadOptions, account: 
                 scans.fc, first = np.empty((len(sources), len(found.values)), np.float32), name
             scans.parcels = scans.parcels or names
             scans.origins |= found.origins
+            scans.censored |= stored.censored
             if Origin.SERIES not in found.origins:
                 scans.names += [Path(name).name, stored.variable]
             values = _like_first(found.values, names, scans, first, account)
@@ -132,20 +128,18 @@ def _gather(sources: Sequence[Sequence[Source]], options: ReadOptions, account: 
     def fill(row: int, options: ReadOptions) -> None:
         runs = [read(run, options) for run in sources[row]]
         scans.fc[row] = mean_of_runs([run.values for run in runs])
-        short = [run.frames < MIN_TIME_POINTS for run in runs]
-        scans.frames[row] = sum(
-            r.frames for r, s in zip(runs, short, strict=True) if all(short) or not s
-        )
+        used = [run for run in runs if not run.frames < MIN_TIME_POINTS] or runs  # NaN is unknown
+        scans.frames[row] = sum(run.frames for run in used)
 
-    undecided = []
+    undecided, unknown = [], None
     quiet = None if len(sources) > 1 else True
     for row in tqdm(range(len(sources)), "Reading", unit="scan", disable=quiet, leave=False):
         try:
             fill(row, options)
         except edges.UnknownScaleError as error:
             undecided.append(row)
-            unknown = error.with_traceback(None)
-    if undecided and Origin.FISHER_Z not in scans.origins:
+            unknown = unknown or error.with_traceback(None)
+    if unknown and Origin.FISHER_Z not in scans.origins:
         raise unknown
     for row in undecided:  # as the cohort's other matrices showed
         fill(row, options.model_copy(update={"fisher_z": True}))
@@ -180,13 +174,20 @@ def _like_first(
     return row[parcel_places(n_parcels, order)]
 
 
+def _of_vectors(vectors: np.ndarray, stored: Stored, options: ReadOptions) -> Scans:
+    fc, origins, _ = edges.vector_edges(vectors, stored, options)
+    parcels = _parcel_names(stored, fc.shape[1]) if stored.orientation is None else None
+    return Scans(fc, np.full(len(fc), np.nan), parcels, origins)
+
+
 def _one_file(path: Path, label: str, options: ReadOptions, account: Account) -> Listing:
     stored = files.load(path, options, limits.MAX_STACK_BYTES)
     stack = stacks.people_first(stored, options)
     if stack is None:
         source = (str(path), lambda: stored)
+        own = stacks.stack_ids(path, None, 1, options, account) or [label]
         return Listing(
-            1, [label], lambda _: replace(_gather([[source]], options, account), files=[path])
+            1, own, lambda _: replace(_gather([[source]], options, account), files=[path])
         )
 
     def one(row: int) -> Stored:
@@ -196,22 +197,18 @@ def _one_file(path: Path, label: str, options: ReadOptions, account: Account) ->
 
     def read(rows: np.ndarray) -> Scans:
         with naming(path):
-            if stack.ndim != 2:
-                scans = _gather(
-                    [[(f"scan {r + 1}", partial(one, r))] for r in rows], options, account
-                )
+            if stack.ndim == 2:
+                # Without a copy, a file stays on disk.
+                vectors = stack if len(rows) == len(stack) else rewritten(stack, rows=rows)
+                scans = _of_vectors(vectors, stored, options)
             else:
-                found = edges.vector_edges(rows_of(stack, rows), stored, options)
-                named = (
-                    _parcel_names(stored, found.values.shape[1])
-                    if stored.orientation is None
-                    else None
-                )
-                scans = Scans(found.values, np.full(len(rows), np.nan), named, found.origins)
+                sources = [[(f"scan {row + 1}", partial(one, row))] for row in rows]
+                scans = _gather(sources, options, account)
         scans.names = [] if scans.origins == {Origin.SERIES} else [path.name, stored.variable]
         return replace(scans, files=[path])
 
     ids = stacks.stack_ids(path, stored.ids, len(stack), options, account)
     table = stored.table if stored.table is not None and len(stored.table) == len(stack) else None
     mapped = stack.nbytes if isinstance(stack, np.memmap) and stack.ndim == 2 else 0
-    return Listing(len(stack), ids, read, table=table, mapped_bytes=mapped)
+    beside = partial(stacks.lists_beside, path)
+    return Listing(len(stack), ids, read, table=table, mapped_bytes=mapped, lists_beside=beside)

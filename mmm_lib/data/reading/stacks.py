@@ -1,14 +1,18 @@
 """One file that holds everyone: which axis is people, and who they are."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from mmm_lib.data.account import Account
+from mmm_lib.data.account import Account, some
 from mmm_lib.data.connectivity import is_edge_count
 from mmm_lib.data.reading import edges, limits
+from mmm_lib.data.reading.binary_files import names_people
 from mmm_lib.data.reading.delimited import read_text
 from mmm_lib.data.reading.limits import naming
+from mmm_lib.data.reading.numbers import label_of
 from mmm_lib.data.reading.options import ReadOptions, option
 from mmm_lib.data.reading.stored import Stored
 from mmm_lib.data.scores import is_identifier
@@ -27,71 +31,99 @@ def people_first(stored: Stored, options: ReadOptions) -> np.ndarray | None:
             "runs, save the one you want, with one scan a person."
         )
     if values.ndim == 3:
-        last = np.moveaxis(values, 2, 0)
-        layouts = [last, values] if stored.matlab else [values, last]
-        matrices = [stack for stack in layouts if _holds_matrices(stack)]
-        if stored.ids and not matrices:
-            layouts = [stack for stack in layouts if len(stack) == len(stored.ids)] or layouts
-        return (matrices or [s for s in layouts if s.shape[1] == s.shape[2]] or layouts)[0]
+        return _scans_first(values, stored)
     if values.ndim < 2 or stored.holds:
         return None
-    n_rows, n_columns = values.shape
     if min(values.shape) == 1:
         row = values.reshape(1, -1)
         unrolled = edges.rolled_up(row)
         return (row if unrolled is None else unrolled) if stored.ids else None
-    corner = np.asarray(values[: min(n_columns, 64), : min(n_rows, 64)])
-    if len(corner) > 2 and corner.any() and edges.symmetric(corner) is not None:
+    return _rows_of_edges(values, stored, options)
+
+
+def _scans_first(values: np.ndarray, stored: Stored) -> np.ndarray:
+    """People first or last: by symmetry, by the number of IDs, or by the format's habit."""
+    last = np.moveaxis(values, 2, 0)
+    layouts = [last, values] if stored.matlab else [values, last]
+    matrices = [stack for stack in layouts if _holds_matrices(stack)]
+    layouts = [stack for stack in layouts if len(stack) == len(stored.ids or ())] or layouts
+    return (matrices or [s for s in layouts if s.shape[1] == s.shape[2]] or layouts)[0]
+
+
+def _rows_of_edges(values: np.ndarray, stored: Stored, options: ReadOptions) -> np.ndarray | None:
+    """A row per person; None for one person's matrix or time series."""
+    n_rows, n_columns = values.shape
+    side = min(n_rows, n_columns, 64)
+    corner = np.asarray(values[:side, :side])
+    if side > 2 and corner.any() and edges.symmetric(corner) is not None:
         return None
     for layout in (values, values.T):
         if (unrolled := edges.rolled_up(layout)) is not None:
             return unrolled
-    if options.orientation:
+    declared = options.fisher_z is not None or options.keeps_values
+    like_r = declared or not np.any(np.abs(corner) > edges.MAX_R)
+    if options.orientation or _is_series(stored, corner, like_r, options.n_parcels or 0):
         return None
-    # Time series can have a triangular number of parcels or times too, but not 5,000 parcels.
-    like_r = options.fisher_z is not None or options.keeps_values
-    like_r = like_r or not np.any(np.abs(corner) > edges.MAX_R)
-    if max(values.shape) <= edges.MAX_PARCELS:
-        n = options.n_parcels or 0
-        edges_fit = n and {n * (n - 1) // 2, n * (n + 1) // 2} & {*values.shape}
-        # Edges differ from each other on average; time series within 1 have been centred.
-        like_edges = like_r and (stored.ids or _columns_differ(np.nan_to_num(corner).clip(-1, 1)))
-        labelled_series = stored.orientation is not None and not like_edges
-        if (labelled_series and not (edges_fit and like_r)) or (
-            n in values.shape and not edges_fit
-        ):
-            return None
     wide = is_edge_count(n_columns) or n_columns > edges.MAX_PARCELS
     if is_edge_count(n_rows) and n_rows > n_columns and like_r and (stored.matlab or not wide):
         return values.T
     return values if wide else None
 
 
-def _columns_differ(values: np.ndarray) -> bool:
-    return bool(values.mean(axis=0).var() > (0.2 + 2 / len(values)) * values.var(axis=0).mean())
+def _is_series(stored: Stored, corner: np.ndarray, like_r: bool, n_parcels: int) -> bool:
+    """Time series can have a triangular number of parcels or times too, but not 5,000 parcels."""
+    shape = stored.values.shape
+    if max(shape) > edges.MAX_PARCELS:
+        return False
+    n_edges = n_parcels * (n_parcels - 1) // 2
+    edges_fit = n_edges in shape or n_edges + n_parcels in shape
+    if n_parcels in shape and not edges_fit:
+        return True
+    # Edges differ from each other on average; time series within 1 have been centred.
+    values = np.nan_to_num(corner).clip(-1, 1)
+    differ = values.mean(axis=0).var() > (0.2 + 2 / len(values)) * values.var(axis=0).mean()
+    return stored.orientation is not None and not (like_r and (edges_fit or stored.ids or differ))
 
 
 def _holds_matrices(stack: np.ndarray) -> bool:
     return all(edges.symmetric(np.asarray(stack[row])) is not None for row in (0, -1))
 
 
+def _listed_ids(path: Path) -> list[str]:
+    """IDs on a line each or all on one, as a person, NumPy or R writes them."""
+    with naming(path):
+        limits.check_file(path, limits.MAX_SCAN_BYTES)
+        text = read_text(path).strip()
+    cells = text.splitlines() if "\n" in text else re.split(r"[,;\t]|(?<=\d) ", text)
+    ids = [label for cell in cells if (label := cell.strip(" \t\"',;"))]
+    if ids and (ids[0] == "x" or names_people(ids[0]) or is_identifier(ids[0])):  # R writes x
+        del ids[0]
+    return [label_of(float(i)) if re.fullmatch(r"\d\.\d+e\+\d+", i) else i for i in ids]
+
+
+def lists_beside(path: Path) -> dict[Path, list[str]]:
+    """What files such as ``subjects.txt`` list. Nothing says that they belong to this stack."""
+    lists = {}
+    for file in sorted(path.parent.iterdir()):
+        if file.suffix in (".txt", ".csv", ".tsv") and names_people(file.stem):
+            with suppress(ValueError):
+                lists[file] = _listed_ids(file)
+    return lists
+
+
 def stack_ids(
     path: Path, ids: list[str] | None, n_scans: int, options: ReadOptions, account: Account
 ) -> list[str] | None:
     """From the option, or else those of the file itself, or else from a file beside it."""
-    beside = path.parent / f"{path.name.partition('.')[0]}_ids.txt"
-    beside = beside if beside.is_file() else path.parent / f"{path.stem}_ids.txt"
-    source = options.ids or (beside if ids is None and beside.is_file() else None)
+    beside = (path.parent / f"{stem}_ids.txt" for stem in (path.name.partition(".")[0], path.stem))
+    source = options.ids or next((f for f in beside if ids is None and f.is_file()), None)
     if source is not None:
-        with naming(source):
-            limits.check_file(source, limits.MAX_SCAN_BYTES)
-            lines = read_text(source).splitlines()
-        ids = [label for line in lines if (label := line.strip(" \t\"',;"))]
-        ids = ids[1:] if ids and is_identifier(ids[0]) else ids
+        ids = _listed_ids(source)
         account.files.append(str(source))
     if ids is not None and len(ids) != n_scans:
         raise ValueError(
-            f"Expected an ID for each of {n_scans} scans; {source or 'the file'} has {len(ids)}. "
-            f"List them in the stack's order, one a line, and give that file with {option('ids')}."
+            f"Expected an ID for each of {n_scans} scans; {source or 'the file'} has {len(ids)} "
+            f"({some(ids, 3)}). List them in the stack's order, one per line with nothing else, "
+            f"and give that file with {option('ids')}."
         )
     return ids

@@ -19,4 +19,5 @@ class Stored:
     matlab: bool = False
     variable: str = ""
     frames: float = np.nan  # behind a matrix, where the files beside it tell
+    censored: bool = False  # whether an outliers file removed volumes
     table: pd.DataFrame | None = None  # phenotypes kept in the same file, as text

@@ -14,14 +14,8 @@ from mmm_lib.data.reading.limits import MAX_TEXT_BYTES, check_size
 from mmm_lib.data.reading.numbers import is_number, is_value
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.stored import Stored
-from mmm_lib.data.reading.text_lines import (
-    Lines,
-    cells_of,
-    common_width,
-    first_cells,
-    is_blank,
-    numbers_in,
-)
+from mmm_lib.data.reading.text_lines import Lines, cells_of, common_width, is_blank, numbers_in
+from mmm_lib.data.reading.unlike import SUBJECT
 from mmm_lib.data.scores import is_identifier
 
 NUMBERED = re.compile(r"(?:V|Var|X|Mean_|NZMean_)?(\d+)(?:\.0*|\.0+e\+00)?")
@@ -44,12 +38,10 @@ def read_text_array(path: Path, options: ReadOptions, limit: int) -> Stored:
     comments = {n: lines.pop(n) for n in list(lines) if COMMENT.match(lines[n])}
     separator = delimited.find_separator("\n".join(islice(lines.values(), delimited.HEAD)))
     header, body = _header_and_body(lines, separator)
-    width = common_width(body, separator)
-    above = [line.lstrip("# ") for n, line in comments.items() if n < min(body)]
-    marked = [cell.lstrip("# ") for cell in cells_of(above[-1], separator)] if above else []
-    is_marked = not header and len({*marked} - {""}) == len([*filter(None, marked)]) >= width - 2
-    is_marked = is_marked and len(marked) - width in (0, 1)
-    header = marked if is_marked else header
+    above = [line for n, line in comments.items() if n < min(body)]
+    marked = _header_in_comment(above, separator, common_width(body, separator))
+    is_marked = bool(marked) and not header
+    header = header or marked
 
     if (stored := edge_table(header, body, separator, options)) is not None:
         return stored
@@ -65,9 +57,19 @@ def read_text_array(path: Path, options: ReadOptions, limit: int) -> Stored:
     return stored
 
 
+def _header_in_comment(comments: list[str], separator: str, width: int) -> list[str]:
+    """The last comment, if it labels each column, as C-PAC's ``#1 #2 ...`` does."""
+    if not comments:
+        return []
+    cells = [cell.lstrip("# ") for cell in cells_of(comments[-1].lstrip("# "), separator)]
+    labels = [cell for cell in cells if cell]
+    distinct = len(set(labels)) == len(labels) >= width - 2
+    return cells if distinct and len(cells) - width in (0, 1) else []
+
+
 def _netcc(text: str) -> Stored:
     """3dNetCorr's file: labels, then a block for each measure, of which CC is Pearson's r."""
-    above, below, *_ = *re.split(r"#\s*CC\s*\n", text), ""
+    above, _, below = re.sub(r"#\s*CC\s*\n", "#CC\n", text).partition("#CC\n")
     labels = [line for line in above.split("\n") if line.strip() and not COMMENT.match(line)]
     body = {n: line for n, line in enumerate(below.partition("#")[0].split("\n")) if line.strip()}
     if not (labels and body):
@@ -108,13 +110,14 @@ def _array(header: list[str], body: Lines, separator: str, options: ReadOptions)
     blank = np.array([is_blank(line, separator) for line in body.values()])
     sample = [cells_of(line, separator) for line in islice(compress(body.values(), ~blank), 5)]
     width = len(sample[0])
-    words = [not any(is_value(cells[place]) for cells in sample) for place in range(width - 1)[:2]]
-    n_labels = [*words, False].index(False)
+    n_labels = 0
+    while n_labels < min(2, width - 1) and not any(is_value(cells[n_labels]) for cells in sample):
+        n_labels += 1
     values = numbers_in(body, separator, range(n_labels, width))
-    labels = [first_cells(line, separator, n_labels) for line in body.values()]
+    labels = [cells_of(line, separator, n_labels) for line in body.values()]
     if (listed := edge_list(labels, values[~blank], blank, header)) is not None:
         return listed
-    rows = [cells[0] for cells in labels] if n_labels else []
+    rows = [cells[0] if cells else "" for cells in labels] if n_labels else []
 
     # Empty last cells and empty lines are padding, unless they are an empty parcel's.
     square = len(values) == values.shape[1] and np.isnan(values[:, blank]).all()
@@ -164,6 +167,8 @@ def _labelled(values: np.ndarray, header: list[str], rows: list[str]) -> Stored:
     if rows and sorted(rows) == sorted(header) and len(set(rows)) == len(rows):
         values = values[pd.Index(rows).get_indexer(header)]
         return Stored(values, tuple(header), holds="matrix" if names(header) else None)
+    if header and all(map(SUBJECT.match, header)):  # a column of edges per person
+        return Stored(values.T, ids=header, holds="vectors")
     if names(header):
         return Stored(values, tuple(header), ids=rows or None, orientation="time_in_rows")
     if names(rows):

@@ -1,4 +1,4 @@
-"""Lines of a large text file as floats, without splitting each into cells."""
+"""Lines of a large text file as floats."""
 
 import io
 from collections.abc import Sequence
@@ -7,37 +7,44 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from mmm_lib.data.reading import delimited
+from mmm_lib.data.reading.delimited import split_rows
 from mmm_lib.data.reading.numbers import shown_marks
 
 Lines = dict[int, str]  # by line number
 
 
-def cells_of(line: str, separator: str) -> list[str]:
-    rows = delimited.split_rows(line, separator)
-    return next(iter(rows.values()), [""] * (line.count(separator) + 1))
+def _split(line: str, separator: str, count: int | None = None) -> list[str]:
+    if '"' in line:
+        return next(iter(split_rows(line, separator).values()), [""])
+    return line.split(None if separator == " " else separator, -1 if count is None else count)
 
 
-def first_cells(line: str, separator: str, count: int) -> list[str]:
-    if count and '"' in line:
-        return cells_of(line, separator)[:count]
-    cells = line.split(None if separator == " " else separator, count)
-    return [cell.strip() for cell in (*cells, "", "")[:count]]
+def cells_of(line: str, separator: str, count: int | None = None) -> list[str]:
+    """A line's cells, or the first few."""
+    return [cell.strip() for cell in _split(line, separator, count)[:count]]
 
 
 def is_blank(line: str, separator: str) -> bool:
-    return not line.strip(separator + " ")
+    return not line.strip(separator + ' "')
+
+
+def _width(line: str, separator: str) -> int:
+    if '"' in line or separator == " ":
+        return len(_split(line, separator))
+    return line.count(separator) + 1
+
+
+def _one_per_line(line: str, separator: str, columns: Sequence[int]) -> str:
+    """The cells of some columns. A range of them runs to the end of the line."""
+    if isinstance(columns, range) and '"' not in line and separator != " ":  # twice as quick
+        return line.split(separator, columns.start)[-1].replace(separator, "\n")
+    cells = _split(line, separator)
+    return "\n".join([cells[column] for column in columns])
 
 
 def common_width(body: Lines, separator: str) -> int:
     widths = {
-        n: len(cells_of(line, separator))
-        if '"' in line
-        else len(line.split())
-        if separator == " "
-        else line.count(separator) + 1
-        for n, line in body.items()
-        if not is_blank(line, separator)
+        n: _width(line, separator) for n, line in body.items() if not is_blank(line, separator)
     }
     first = next(iter(widths.values()))
     for line, width in widths.items():
@@ -53,10 +60,11 @@ def numbers_in(body: Lines, separator: str, columns: Sequence[int]) -> np.ndarra
     """Some columns as floats, with a row of NaN for each blank line."""
     blank = np.array([is_blank(line, separator) for line in body.values()])
     # One cell a line: pandas takes much longer over many columns than over as many rows.
-    lines = [_one_a_line(line, separator, columns) for line in compress(body.values(), ~blank)]
+    lines = [_one_per_line(line, separator, columns) for line in compress(body.values(), ~blank)]
     sample = [cell.strip() for line in lines[:2] + lines[-1:] for cell in line.split("\n", 30)[:30]]
     marks = shown_marks(sample)
-    decimal, thousands = ",." if "." not in marks and "," in "".join(sample) else ".,"
+    commas = "." not in marks and any("," in cell for cell in sample)
+    decimal, thousands = (",", ".") if commas else (".", ",")
     values = np.full((len(body), len(columns)), np.nan)
     try:
         cells = pd.read_csv(
@@ -78,13 +86,3 @@ def numbers_in(body: Lines, separator: str, columns: Sequence[int]) -> np.ndarra
             "is not connectivity, move the file away."
         ) from error
     return values
-
-
-def _one_a_line(line: str, separator: str, columns: Sequence[int]) -> str:
-    """The cells of some columns. A range of them runs to the end of the line."""
-    if '"' in line or not isinstance(columns, range):
-        cells = cells_of(line, separator)
-        return "\n".join(cells[column] for column in columns)
-    if separator == " ":
-        return "\n".join(line.split()[columns.start :])
-    return line.split(separator, columns.start)[-1].replace(separator, "\n")

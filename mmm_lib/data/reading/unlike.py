@@ -11,18 +11,13 @@ from itertools import pairwise
 from pathlib import Path
 
 from mmm_lib.data.account import some
-from mmm_lib.data.people import OCCASION
+from mmm_lib.data.people import OCCASION, VISIT
 
 SUBJECT = re.compile(r"(?<![a-z0-9])sub-[a-z0-9]+", re.I)
 BIDS_WORD = re.compile(r"[a-z]+-[A-Za-z0-9+]+|[^\W_]+")
 WORD = re.compile(r"\d{3,}(?=[A-Za-z])|[^\W_]+")
 DIRECTION = re.compile(r"dir-\w+|(acq-)?(ap|pa|lr|rl)", re.I)
-VISIT = re.compile(
-    r"(t|tp|v|w|m|y|mr|fu|bl|visit|wave|time|timepoint|day|week|month|year|scan|rest)\d+"
-    r"|\d+(d|w|wk|m|mo|y|yr|days?|weeks?|months?|years?)|(19|20)\d\d(\d{4})?"
-    r"|pre|post|before|after|baseline|bl|fu|followup|follow|up|test|retest",
-    re.I,
-)
+OTHER_VISIT = re.compile(r"(19|20)\d\d(\d{4})?|follow|up", re.I)
 # These must agree between people too.
 SETTINGS = ("task", "atlas", "space", "desc", "feature", "reg", "condition", "denoising")
 PLAIN_SETTINGS = {
@@ -32,14 +27,24 @@ PLAIN_SETTINGS = {
 LIKELY_WANTED = re.compile(r"task-rest|^rest|4S456|Schaefer|Glasser|Gordon|signals|series", re.I)
 
 
+def is_visit(word: str) -> bool:
+    """Whether a word of a name is such as ``pre``, ``T2`` or a date."""
+    return bool(VISIT.fullmatch(f"_{word}") or OTHER_VISIT.fullmatch(word))
+
+
 class Names:
     """The words in some files' paths, below the folder that they share."""
 
     def __init__(self, given: Path, files: Collection[Path]) -> None:
-        self.files, self.from_glob = files, not given.is_dir()
+        self.given, self.files, self.from_glob = given, files, not given.is_dir()
         folders = {str(file.parent) for file in files}
         self.root = Path(os.path.commonpath(folders)) if self.from_glob else given
         self.word = BIDS_WORD if any(SUBJECT.search(str(file)) for file in files) else WORD
+
+    def apart_from_digits(self) -> "Names":
+        finer = Names(self.given, self.files)
+        finer.word = re.compile(r"[^\W\d_]+|\d+")
+        return finer
 
     def parts(self, file: Path) -> tuple[str, ...]:
         return file.parts[len(self.root.parts) :]
@@ -56,7 +61,7 @@ class Names:
             word
             for before, word in pairwise(["", *words])
             if re.fullmatch(r"0*\d{1,2}", word)
-            and (VISIT.fullmatch(before + word) or not (before.isalpha() and before in self.shared))
+            and (is_visit(before + word) or not (before.isalpha() and before in self.shared))
         }
 
     @cached_property
@@ -90,7 +95,7 @@ class Names:
         whole = [kind for kind in counts if not any(kind < other for other in counts)]
 
         def appeal(kind: frozenset[str]) -> tuple[int, int, int]:
-            rest = any("rest" in word.casefold() for word in kind)
+            rest = any(re.search(r"(?i)rest|rfmri", word) for word in kind)
             return rest, sum(bool(LIKELY_WANTED.search(word)) for word in kind), counts[kind]
 
         best = max(sorted(whole, key=sorted), key=appeal)
@@ -114,7 +119,9 @@ class Names:
                         "*" if "-" in word[0] or before.isdigit() else f"*{glob.escape(before)}"
                     )
                 end = word.end() + 1
-                pattern += glob.escape(part[start:end])
+                pattern += glob.escape(word[0])
+                after = part[word.end() : end]
+                pattern += "[0-9]" if after.isdigit() else glob.escape(after)
         return pattern + "*" if pattern and end < len(part) else pattern
 
 
