@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mmm_lib.analysis.designs import join_alike
 from mmm_lib.analysis.inputs import categories, column, covariate_table, has_column
+from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.roles import frame_columns, names_frames, names_site
 from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
 from mmm_lib.data.account import some
@@ -60,6 +62,15 @@ def aligned(cohort: Cohort, model: StudyModel) -> np.ndarray:
     return align(cohort, expected).edges
 
 
+def with_alike_joined(cohort: Cohort, plan: Plan, features: Features, notes: Notes) -> Cohort:
+    if len(cohort) > MAX_COMPARED:
+        return cohort
+    cohort, n_pairs = join_alike(cohort, plan, features.kernel(log_fc_edges))
+    if n_pairs:
+        notes.add(f"{n_pairs} pairs of scans are so alike that each was taken for one person.")
+    return cohort
+
+
 def in_training(cohort: Cohort, features: Features, model: StudyModel) -> np.ndarray:
     """True for every scan of a person who has one that trained the model or its sources."""
     edges = features.edges
@@ -110,14 +121,22 @@ def trained_on_another_visit(
     return np.full(len(edges), False)
 
 
-def skipped_checks(model: StudyModel) -> list[str]:
-    """A sentence each for the model and its sources, if they cannot tell who trained them."""
-    notes = []
+def note_overlap(seen: pd.Index, model: StudyModel, notes: Notes) -> bool:
+    """Say who is not new. Returns whether the model and its sources could both tell."""
+    if len(seen):
+        notes.add(
+            f"{len(seen)} scans are of people who trained the model or its sources. Their "
+            "predictions are too good, and were not scored.",
+            seen,
+        )
+    skipped = []
     if model.digests is None:
-        notes += refuse_overlap(None, None, among="the scans that trained the model")
+        skipped += refuse_overlap(None, None, among="the scans that trained the model")
     if model.sources is not None and all(c.digests is None for c in model.sources.cohorts):
-        notes += refuse_overlap(None, None)
-    return notes
+        skipped += refuse_overlap(None, None)
+    for sentence in skipped:
+        notes.add(sentence)
+    return not skipped
 
 
 def model_covariates(cohort: Cohort, model: StudyModel, notes: Notes) -> pd.DataFrame:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from mmm_lib.analysis import new_people
 from mmm_lib.analysis.covariates import Covariates
-from mmm_lib.analysis.designs import join_alike, make_design, plan_covariates
+from mmm_lib.analysis.designs import make_design, plan_covariates
 from mmm_lib.analysis.external import EXTERNAL_SCORES, external_scores
 from mmm_lib.analysis.inputs import has_column, open_cohort
-from mmm_lib.analysis.new_people import MAX_COMPARED, Notes
+from mmm_lib.analysis.new_people import Notes
 from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.prediction_report import PredictionReport, prediction_report
 from mmm_lib.analysis.report import simulated_label, wrapped
@@ -22,7 +22,7 @@ from mmm_lib.analysis.roles import with_defaults
 from mmm_lib.analysis.study_model import PhenotypeModel, StudyModel
 from mmm_lib.analysis.two_valued import probability
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.models.features import Features, log_fc_edges
+from mmm_lib.models.features import Features
 from mmm_lib.models.splits import seed_of
 from mmm_lib.storage import PathLike, atomic_folder, check_output_folder, write_table
 
@@ -172,22 +172,11 @@ def predict(
     scoring = any(table["observed"].notna().any() for table in tables.values())
     if scoring:
         plan, covariates = _scoring_plan(cohort, model, plan, covariates, notes)
-    if scoring and len(cohort) <= MAX_COMPARED:
-        cohort, n_pairs = join_alike(cohort, plan, features.kernel(log_fc_edges))
-        if n_pairs:
-            notes.add(f"{n_pairs} pairs of scans are so alike that each was taken for one person.")
+        cohort = new_people.with_alike_joined(cohort, plan, features, notes)
     seen = new_people.in_training(cohort, features, model)
     if scoring and plan.where:
         seen |= new_people.trained_on_another_visit(features.edges, model, fc, phenotypes, reading)
-    if seen.any():
-        notes.add(
-            f"{seen.sum()} scans are of people who trained the model or its sources. Their "
-            "predictions are too good, and were not scored.",
-            cohort.phenotypes.index[seen],
-        )
-    unchecked = new_people.skipped_checks(model)
-    for note in unchecked:
-        notes.add(note)
+    checked = new_people.note_overlap(cohort.phenotypes.index[seen], model, notes)
 
     designs, permuted_r, scores = {}, {}, []
     for name, fitted in model.phenotypes.items():
@@ -226,7 +215,7 @@ def predict(
             site=plan.site,
             notes=notes.nameless,
             coverage=coverage,
-            overlap_checked=not unchecked,
+            overlap_checked=checked,
             n_excluded=int(seen.sum()),
         )
     result = Predictions(table, scored, opening + notes.named, report, inputs)
@@ -248,22 +237,7 @@ def _predictions(
     baseline = np.full(len(cohort), np.nan)
     known = Covariates.of(covariates[complete], fitted.levels)
     baseline[complete] = fitted.covariates.predict(known)[:, 0]
-    for covariate, (low, *_, high) in fitted.covariates.knots.items():
-        outside = ((covariates[covariate] < low) | (covariates[covariate] > high)).to_numpy()
-        if outside.mean() > 0.25:
-            notes.add(
-                f"{outside.sum()} scans have {covariate!r} outside the first study's range, and "
-                "were given the effect at its nearest end. Check the units.",
-                ids[outside],
-            )
-    # The straight lines of models of formats 1 and 2 have no end.
-    far = np.abs(baseline - fitted.mean) > FAR_OUTSIDE * fitted.baseline_sd
-    if not fitted.covariates.knots and fitted.levels and fitted.baseline_sd > 0 and far.any():
-        notes.add(
-            f"{name}: {far.sum()} scans have covariates far outside the first study's, so their "
-            "predictions are extrapolated. Check the units.",
-            ids[far],
-        )
+    _note_extrapolation(name, fitted, covariates, baseline, ids, notes)
     predicted = baseline + fitted.connectivity.predict(features)
     reach = fitted.connectivity.half_width(coverage)
     classes, chance = None, np.full(len(cohort), np.nan)
@@ -286,6 +260,32 @@ def _predictions(
     )
 
 
+def _note_extrapolation(
+    name: str,
+    fitted: PhenotypeModel,
+    covariates: pd.DataFrame,
+    baseline: np.ndarray,
+    ids: pd.Index,
+    notes: Notes,
+) -> None:
+    for covariate, (low, *_, high) in fitted.covariates.knots.items():
+        outside = ((covariates[covariate] < low) | (covariates[covariate] > high)).to_numpy()
+        if outside.mean() > 0.25:
+            notes.add(
+                f"{outside.sum()} scans have {covariate!r} outside the first study's range, and "
+                "were given the effect at its nearest end. Check the units.",
+                ids[outside],
+            )
+    # The straight lines of models of formats 1 and 2 have no end.
+    far = np.abs(baseline - fitted.mean) > FAR_OUTSIDE * fitted.baseline_sd
+    if not fitted.covariates.knots and fitted.levels and fitted.baseline_sd > 0 and far.any():
+        notes.add(
+            f"{name}: {far.sum()} scans have covariates far outside the first study's, so their "
+            "predictions are extrapolated. Check the units.",
+            ids[far],
+        )
+
+
 def _scoring_plan(
     cohort: Cohort, model: StudyModel, plan: Plan, covariates: pd.DataFrame, notes: Notes
 ) -> tuple[Plan, pd.DataFrame]:
@@ -295,6 +295,11 @@ def _scoring_plan(
     plan, by_default = with_defaults(cohort, plan, model.phenotypes)
     for name, role in by_default.items():
         notes.add(f"The scores allow for the column {name!r} as the {role}.")
+    if model.site and plan.site is None:
+        notes.add(
+            "The scores take these people for one site. If they are from several, differences "
+            "between sites can inflate them: name a column of sites with --site."
+        )
     # Nobody goes unscored for lack of a site.
     own = plan_covariates(cohort, plan, [*plan.covariates, *plan.categorical, plan.site or ""])
     replaced = {name.casefold() for name in own}

@@ -119,6 +119,11 @@ def test_class_scores_compare_people_of_one_site(saved, make_study):
     assert result.scores["auc"][2] == pytest.approx(np.average(aucs, weights=shares))
 
 
+def test_scores_without_the_models_column_of_sites_say_so(saved, make_study):
+    new = make_study(20, seed=1).select(columns=["score", "age", "sex"])
+    assert "take these people for one site" in " ".join(mmm.predict(saved, new).notes)
+
+
 def test_unsuitable_people_are_refused(saved, make_study):
     new = make_study(20, seed=1)
     cases = {
@@ -131,6 +136,42 @@ def test_unsuitable_people_are_refused(saved, make_study):
     for message, cohort in cases.items():
         with pytest.raises(ValueError, match=message):
             mmm.predict(saved, cohort)
+
+
+def test_another_atlas_gets_a_remedy_that_suits_a_study_model():
+    fc = np.random.default_rng(0).uniform(-0.3, 0.3, (30, 4950))
+    table = pd.DataFrame({"y": fc[:, 0]})
+    first = mmm.Cohort("first", fc, table, "schaefer100-7", simulated=True)
+    model = mmm.analyze(first, target="y", method="krr", repeats=1, permutations=0).model
+    other = mmm.Cohort("other", np.tile(fc, 2)[:, :6670], table, "aal116")
+    with pytest.raises(ValueError, match=r"as in the model; .* connectivity in schaefer100-7\."):
+        mmm.predict(model, other)
+
+
+@pytest.mark.parametrize("method", ["krr", "bayesian_fc"])
+def test_a_model_without_digests_knows_its_whole_study(method, make_study):
+    everyone = make_study(70).select(columns=["noise"])
+    options = {"target": "noise", "method": method, "repeats": 1, "permutations": 0}
+    model = replace(mmm.analyze(everyone.select(slice(40)), **options).model, digests=None)
+    result = mmm.predict(model, replace(everyone, fc=everyone.fc.round(4)))
+    assert result.table["in_training"].tolist() == [True] * 40 + [False] * 30
+    assert result.scores["n"].tolist() == [30]
+    assert not mmm.predict(model, make_study(70, seed=1)).table["in_training"].any()
+
+
+def test_values_that_were_declared_true_stay_so(make_study, write_study, tmp_path, capsys):
+    def files(seed):
+        study = make_study(40, seed).select(columns=["score"])
+        study.phenotypes.iloc[:2, 0] = 0
+        return write_study(study, tmp_path / str(seed))
+
+    quick = ["--target", "score", "--repeats", "1", "--permutations", "0"]
+    command = ["analyze", *files(0), *quick, "--out", str(tmp_path / "out")]
+    assert main(command) == 2
+    assert "--missing score=none" in capsys.readouterr().err
+    assert main([*command, "--missing", "score=none"]) == 0
+    assert main(["predict", command[-1], *files(1), "--out", str(tmp_path / "p.tsv")]) == 0
+    assert pd.read_csv(tmp_path / "p_scores.tsv", sep="\t")["n"].tolist() == [40]
 
 
 def test_the_command_loses_no_file(saved, tmp_path, make_study, write_study, capsys):

@@ -133,3 +133,9 @@ def test_a_failed_write_leaves_the_earlier_results(tmp_path):
 def test_text_cannot_become_a_formula(tmp_path):
     write_table(pd.DataFrame({"=name": ["=1+1", "fine"], "r": [-0.5, 1]}), tmp_path / "t.tsv")
     assert (tmp_path / "t.tsv").read_text().splitlines() == ["'=name\tr", "'=1+1\t-0.5", "fine\t1"]
+
+
+def test_a_folder_with_only_hidden_files_counts_as_empty(tmp_path):
+    put(tmp_path, {".DS_Store": "view", ".gitkeep": ""})
+    write(tmp_path, {"a.tsv": "new"}, overwrite=False)
+    assert (tmp_path / ".DS_Store").read_text() == "view" and content(tmp_path)["a.tsv"] == "new"
