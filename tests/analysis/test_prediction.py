@@ -39,20 +39,18 @@ def test_the_saved_model_is_covariates_plus_the_estimator(saved, make_study, sma
             curves(ages), pd.get_dummies(cohort.phenotypes[["sex", "site"]], drop_first=True)
         ]
 
-    knots = mmm.StudyModel.load(saved).phenotypes["score"].covariates.knots["age"]
-    x, x_new = columns(study, knots), columns(new, knots)
-    y = study.phenotypes["score"]
-    covariates = LinearRegression().fit(x, y)
-    model = mmm.MetaMatching(small_sources).fit(study.fc, y - covariates.predict(x))
+    x, x_new = (Covariates.of(c.phenotypes[["age", "sex", "site"]]) for c in (study, new))
+    y = study.phenotypes["score"].to_numpy()
+    covariates = x.fit(y[:, None], np.arange(90), shrink=True)
+    model = mmm.MetaMatching(small_sources).fit(study.fc, y - covariates.predict(x)[:, 0])
     result = mmm.predict(saved, new)
     found = result.table.query("phenotype == 'score'")
-    expected = covariates.predict(x_new) + model.predict(new)
+    expected = covariates.predict(x_new)[:, 0] + model.predict(new)
     np.testing.assert_allclose(found["predicted"], expected, rtol=1e-6)
 
     sides = np.c_[new.phenotypes["score"], model.predict(new)]
-    here = Covariates.of(new.phenotypes[["age", "sex", "site"]]).fit(sides, np.arange(30))
-    x_new = columns(new, here.knots["age"])
-    left = sides - LinearRegression().fit(x_new, sides).predict(x_new)
+    splines = columns(new, x_new.fit(sides, np.arange(30)).knots["age"])
+    left = sides - LinearRegression().fit(splines, sides).predict(splines)
     assert result.scores["r"][0] == pytest.approx(stats.pearsonr(*left.T).statistic)
 
 
