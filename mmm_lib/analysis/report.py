@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ALPHA = 0.05
+ALSO_PNG = ("accuracy", "_predictions", "_importance")
 MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
 
 
@@ -123,15 +124,12 @@ class Report:
     facts : dict
         Plain data for the template.
     figures : dict
-        For each file stem, what draws the figure. All become SVG files.
-    also_png : tuple of str
-        The endings of the stems that become PNG files too.
+        For each file stem, what draws the figure. All become SVG, and those of `ALSO_PNG`, PNG too.
     """
 
     template: str
     facts: Mapping[str, Any]
     figures: Mapping[str, Callable[[], "Figure"]]
-    also_png: tuple[str, ...] = ("accuracy", "_predictions", "_importance")
 
     @cached_property
     def images(self) -> dict[str, bytes]:
@@ -145,7 +143,7 @@ class Report:
                 if (engine := figure.get_layout_engine()) is not None:
                     engine.execute(figure)  # once, where saving would do it for each format
                     figure.set_layout_engine(None)
-                for kind in ["svg", "png"] if stem.endswith(self.also_png) else ["svg"]:
+                for kind in ["svg", "png"] if stem.endswith(ALSO_PNG) else ["svg"]:
                     figure.savefig(
                         file := io.BytesIO(), format=kind, dpi=200, metadata={"Date": None}
                     )
