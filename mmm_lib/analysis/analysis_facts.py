@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mmm_lib.analysis.details import Details
+from mmm_lib.analysis.findings import Findings
 from mmm_lib.analysis.importance import ROWS_SHOWN, importance_facts
 from mmm_lib.analysis.report import (
     ALPHA,
@@ -20,15 +21,12 @@ from mmm_lib.analysis.study_facts import method_as_done, source_facts
 from mmm_lib.models.methods import get_method
 from mmm_lib.models.sources.model import SourceModel
 
-if TYPE_CHECKING:
-    from mmm_lib.analysis.results import Analysis
-
 COVARIATES_ALONE = {"label": "Covariates alone", "description": "the covariates alone"}
 # What source cohorts call the columns that `find_background` recognises.
 SOURCE_NAMES = {"age": {"age"}, "sex": {"sex", "gender", "female", "male"}}
 
 
-def analysis_facts(analysis: "Analysis") -> dict[str, Any]:
+def analysis_facts(analysis: Findings) -> dict[str, Any]:
     model, plan, context = analysis.model, analysis.plan, analysis.context
     phenotypes = [
         _phenotype(analysis, number, details)
@@ -72,7 +70,7 @@ def _method(name: str, sources: SourceModel | None) -> dict[str, str]:
     return {"label": label, "description": done.description}
 
 
-def _phenotype(analysis: "Analysis", number: int, details: Details) -> dict[str, Any]:
+def _phenotype(analysis: Findings, number: int, details: Details) -> dict[str, Any]:
     name, sources = details.name, analysis.model.sources
     rows = analysis.summary[analysis.summary["phenotype"] == name].set_index("method", drop=False)
     main, tables = rows.iloc[0], analysis.importance_of(name)

@@ -12,11 +12,12 @@ from mmm_lib.analysis.computed import Computed, PhenotypeResult
 from mmm_lib.analysis.cross_validation import COVARIATES, Prediction, predict_fold
 from mmm_lib.analysis.design import Design, Fold
 from mmm_lib.analysis.details import Details, stacked
+from mmm_lib.analysis.findings import Context
 from mmm_lib.analysis.held_out import HeldOut
 from mmm_lib.analysis.importance import Inputs, importance_tables
 from mmm_lib.analysis.probabilities import Refit, brier_scores, held_out_probabilities, mean_roc
 from mmm_lib.analysis.record import describe_run
-from mmm_lib.analysis.results import Analysis, Context
+from mmm_lib.analysis.results import Analysis
 from mmm_lib.analysis.roles import site_column
 from mmm_lib.analysis.study_facts import study_facts
 from mmm_lib.analysis.study_model import StudyModel

@@ -6,17 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from mmm_lib.analysis.analysis_facts import analysis_facts
-from mmm_lib.analysis.computed import MatchResult
-from mmm_lib.analysis.details import Details, stacked
+from mmm_lib.analysis.details import stacked
+from mmm_lib.analysis.findings import Findings
 from mmm_lib.analysis.importance import FDR
-from mmm_lib.analysis.plan import Plan
 from mmm_lib.analysis.report import Report, figure_stem, marked, render, simulated_label, wrapped
-from mmm_lib.analysis.study_model import SOURCES, StudyModel
-from mmm_lib.data.account import Account
+from mmm_lib.analysis.study_model import SOURCES
 from mmm_lib.models.sources.files import WEIGHTS
 from mmm_lib.storage import PathLike, atomic_folder, checksum, write_table
 
@@ -27,20 +24,8 @@ MARKER = "run.json"
 TABLES = ("summary", "comparisons", "folds", "predictions", "sites", "confounds", "probabilities")
 
 
-@dataclass(frozen=True, eq=False)
-class Context:
-    """What the report says of a run, beyond its tables. Only `left_out` names anyone."""
-
-    study: dict[str, Any]
-    by_default: dict[str, str]
-    overlap_checked: bool
-    matches: dict[str, MatchResult]
-    notes: list[str]
-    left_out: list[str]
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Analysis:
+class Analysis(Findings):
     """The results of `analyze`. Print it for the findings; a notebook shows its whole report.
 
     Every table is tidy, and starts with the column `phenotype`.
@@ -65,20 +50,6 @@ class Analysis:
         The content of ``run.json``.
     """
 
-    plan: Plan
-    summary: pd.DataFrame
-    comparisons: pd.DataFrame
-    folds: pd.DataFrame
-    predictions: pd.DataFrame
-    probabilities: pd.DataFrame
-    importance: dict[str, pd.DataFrame]
-    permuted_r: dict[str, np.ndarray]
-    model: StudyModel
-    record: dict[str, Any]
-    account: Account | None
-    details: dict[str, Details]
-    context: Context
-
     def __repr__(self) -> str:
         return render("report.txt", **self._facts)
 
@@ -101,11 +72,6 @@ class Analysis:
         return [*self.context.notes, *self.context.left_out]
 
     @property
-    def has_coordinates(self) -> bool:
-        """Whether enough is known of the atlas for `plot_brain`."""
-        return bool(self.importance_of(next(iter(self.details)))["parcels"]["x"].count() > 1)
-
-    @property
     def sites(self) -> pd.DataFrame:
         """The main method's accuracy at each site."""
         return stacked({name: found.sites for name, found in self.details.items()})
@@ -114,11 +80,6 @@ class Analysis:
     def confounds(self) -> pd.DataFrame:
         """How far its predictions follow motion, age, sex, site and the number of frames."""
         return stacked({name: found.confounds for name, found in self.details.items()})
-
-    def importance_of(self, phenotype: str) -> dict[str, pd.DataFrame]:
-        """One phenotype's rows of each table of `importance`."""
-        name = self._details(phenotype).name
-        return {kind: rows[rows["phenotype"] == name] for kind, rows in self.importance.items()}
 
     def methods_paragraph(self) -> str:
         """A description of this run, for a paper."""
@@ -164,11 +125,6 @@ class Analysis:
         tables = self.importance_of(phenotype)
         edges = tables["edges"]["importance"].to_numpy()
         return self._marked(plot_brain(phenotype, edges, tables["parcels"]))
-
-    def _details(self, phenotype: str) -> Details:
-        if phenotype not in self.details:
-            raise ValueError(f"Expected a phenotype among {list(self.details)}; got {phenotype!r}.")
-        return self.details[phenotype]
 
     def _marked(self, figure: "Figure") -> "Figure":
         return marked(figure, simulated_label(**self.record["simulated"]))
