@@ -9,6 +9,7 @@ import pytest
 import mmm_lib as mmm
 from mmm_lib.analysis.computed import MatchResult
 from mmm_lib.analysis.report import references
+from mmm_lib.data.atlas_files import SHIPPED
 
 UNTESTED = {"repeats": 1, "permutations": 0}
 
@@ -115,3 +116,10 @@ def test_a_declared_match_and_its_fate(analysis, overruled):
     assert "no fitting, that source predicts score with r = 0.31 (95% CI 0.10" in words(changed)
     declared = f"score goes against the source phenotype ABCD/x; the data {fate}"
     assert declared in words(changed.methods_paragraph())
+
+
+def test_every_shipped_credit_has_its_reference():
+    credits = [atlas.credit for atlas in SHIPPED.values()]
+    for credit in [*credits, mmm.SourceModel.load("open").credit()]:
+        cited = set(re.findall(r"[\w-]+(?: et al\.)?, \d{4}", credit))
+        assert cited and len(references(credit)) == len(cited), credit
