@@ -30,6 +30,12 @@ def test_the_calibrated_curves_match_the_published_ones(run):
     assert len(means) == 20 and ((means["r"] - means["r_published"]).abs() <= 0.03).all()
 
 
+def test_transfers_cod_matches_the_published_one(run):
+    means = beside_published(run.scores).query("method == 'transfer'")
+    assert len(means) == 10 and ((means["cod"] - means["cod_published"]).abs() <= 0.08).all()
+
+
 def test_the_stored_calibration_is_current(run):
-    stored = pd.read_csv(CALIBRATION, sep="\t").query("structure_seed == 0")
-    np.testing.assert_allclose(beside_published(run.scores)["r"], stored["r"], atol=0.01)
+    stored = pd.read_csv(CALIBRATION, sep="\t").query("role == 'default'")
+    now = beside_published(run.scores[run.scores["repeat"] < stored["repeats"].max()])
+    np.testing.assert_allclose(now[["r", "cod"]], stored[["r", "cod"]], atol=0.01)
