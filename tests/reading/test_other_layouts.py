@@ -6,12 +6,13 @@ import pytest
 from reading import forms
 from reading.brains import networked, read_as_typed, suggestions
 from reading.forms import IDS, edges, matrices, write_stack, write_table
-from reading.test_folders import write
+from reading.test_folders import KEPT, write, write_outliers
 from reading.test_measures import partial, upper
 from reading.test_remedies import follow, scores
 
 from mmm_lib.data.connectivity import vectorize
 from mmm_lib.data.reading import read_cohort
+from mmm_lib.data.reading.conditions import select_where
 
 SERIES, OTHER = networked(0, 5), networked(1, 5)
 FC = edges(SERIES)
@@ -124,3 +125,29 @@ def test_a_repeating_instrument_is_not_answered_by_dropping_a_site(tmp_path):
     with pytest.raises(ValueError, match="Keep one row per scan") as error:
         read_as_typed(write_stack(tmp_path, FC), table, "")
     assert not suggestions(error.value)
+
+
+@pytest.mark.parametrize("name", ["pids", "subject_names", "SubjectList"])
+def test_ids_in_an_archive_or_an_array_beside_it(tmp_path, name):
+    table = write_table(tmp_path, IDS[::-1])
+    np.savez(tmp_path / "fc.npz", fc=FC, **{name: IDS[::-1]})
+    assert scores(read_cohort(tmp_path / "fc.npz", table)) == [0, 1, 2, 3, 4]
+    np.save(tmp_path / "fc.npy", FC)
+    np.save(tmp_path / f"{name}.npy", IDS[::-1])
+    assert scores(follow(tmp_path / "fc.npy", table)) == [0, 1, 2, 3, 4]
+
+
+def test_flagged_volumes_are_left_out_of_cifti_series_of_any_name(tmp_path):
+    for label, scan in zip(IDS, SERIES, strict=True):
+        forms.save_cifti(tmp_path / f"sub-{label}_task-rest_den-91k_bold.ptseries.nii", scan)
+    write_outliers(tmp_path, "sub-{}_task-rest")
+    np.testing.assert_allclose(read_cohort(tmp_path).fc, edges(SERIES[:, KEPT]), atol=1e-6)
+
+
+def test_a_condition_on_values_that_only_look_like_codes(tmp_path):
+    stack, table = write_stack(tmp_path, FC), write_table(tmp_path, dose=[10, 12, 999, 11, 14])
+    with pytest.raises(ValueError, match="dose=none"):
+        read_cohort(stack, table, where="dose>11")
+    assert scores(read_cohort(stack, table, where="dose>11", missing="dose=none")) == [1, 2, 4]
+    cohort = select_where(read_cohort(stack, table, missing="dose=none"), "dose>11")
+    assert scores(cohort) == [1, 2, 4]

@@ -101,9 +101,7 @@ def _as_listed(scans: Scans, table: pd.DataFrame) -> Arrangement:
             f"{len(table)}. Give the table of the atlas that made the data."
         )
     if scans.parcels is None:
-        numbers = (
-            pd.to_numeric(table["index"], errors="coerce") if "index" in table else table.index
-        )
+        numbers = pd.to_numeric(table.get("index", table.index), errors="coerce")
         return range(n_parcels), list(table["name"].iloc[np.argsort(numbers, kind="stable")])
     place = {atlas.parcel_key(name): old for old, name in enumerate(scans.parcels)}
     for _, cells in table.items():
@@ -120,11 +118,9 @@ def _cortex(table: pd.DataFrame) -> pd.DataFrame:
     rows_in_7 = "index17network" in table
     other = table["index17network" if rows_in_7 else "index7networkorder"]
     cortex = table[~other.str.casefold().isin(MISSING)]
-    own = (
-        pd.to_numeric(cortex["index"], errors="coerce")
-        if "index" in table
-        else np.arange(len(cortex)) + 1
-    )
+    own = np.arange(len(cortex)) + 1
+    if "index" in table:
+        own = pd.to_numeric(cortex["index"], errors="coerce")
     places = [np.asarray(own), pd.to_numeric(other[cortex.index], errors="coerce").to_numpy()]
     if any(sorted(side) != list(range(1, atlas.N_CORTICAL + 1)) for side in places):
         raise ValueError(

@@ -13,7 +13,7 @@ from mmm_lib.data.reading.delimited import ending, read_text
 from mmm_lib.data.reading.limits import MAX_SCAN_BYTES, decoding, naming
 
 SCAN = re.compile(
-    r"sub-.*(_(relmat|conmat|timeseries|correlations)\.|_desc-co\w+_matrix\.|\.pconn\.nii)"
+    r"sub-.*(_(relmat|conmat|timeseries|correlations)\.|_desc-co\w+_matrix\.|\.p(conn|tseries)\.nii)"
 )
 # Words that tell the forms of one run apart, as XCP-D, giga_connectome, HALFpipe and C-PAC write.
 FORM = re.compile(
@@ -43,7 +43,7 @@ def entities(file: Path) -> dict[str, str]:
 
 
 def is_series(file: Path) -> bool:
-    return "_timeseries." in file.name
+    return "_timeseries." in file.name or ".ptseries." in file.name
 
 
 def halves_of_419(files: list[Path]) -> list[Path]:
@@ -70,10 +70,9 @@ def by_run(files: Iterable[Path]) -> list[list[Path]]:
     """The forms of each run, best first. The files must be of one kind."""
     forms = defaultdict(list)
     for file in files:
-        rest = re.sub(r"[^_.]+", lambda word: "" if FORM.fullmatch(word[0]) else word[0], file.name)
-        forms[
-            file.parent, *re.findall(r"[^_.]+", re.sub(r"(atlas|seg)-\w+?(?=_)", "", rest))
-        ].append(file)
+        words = [word for word in re.split(r"[_.]", file.name) if not FORM.fullmatch(word)]
+        run = [word for word in words if not word.startswith(("atlas-", "seg-"))]
+        forms[file.parent, *run].append(file)
     return [sorted(group, key=rank) for group in forms.values()]
 
 

@@ -33,7 +33,7 @@ class Variable(NamedTuple):
 
 
 def read_npy(path: Path, options: ReadOptions, limit: int) -> Stored:
-    with decoding("a NumPy array of numbers"):
+    with decoding("a NumPy array of numbers, with scans of unequal length in separate files"):
         return Stored(np.lib.format.open_memmap(path, mode="r"))
 
 
@@ -75,8 +75,11 @@ def texts(variables: dict[str, Variable], name: str, limit: int) -> list[str]:
 
 
 def names_people(name: str) -> bool:
-    """Whether a variable's or a file's name is such as ``ids``, ``subjects`` or ``sub_list``."""
-    return bool(PERSON_COLUMN.fullmatch(plain(name).removesuffix("list").removesuffix("s")))
+    """Whether a name is such as ``ids``, ``subjects`` or ``sub_list``."""
+    one = plain(name).removesuffix("list").removesuffix("s")
+    return one in ("pid", "sid", "scanid") or bool(
+        PERSON_COLUMN.fullmatch(one.removesuffix("name"))
+    )
 
 
 def choose(variables: dict[str, Variable], options: ReadOptions, limit: int) -> Stored:

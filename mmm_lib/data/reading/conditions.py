@@ -3,7 +3,7 @@
 import operator
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -45,6 +45,10 @@ def parse(text: str, columns: Iterable[object]) -> Condition:
     return next((s for s in reversed(splits) if s.column.casefold() in known), splits[0])
 
 
+def is_session(column: Hashable) -> bool:
+    return bool(SESSION_COLUMN.fullmatch(plain(column)))
+
+
 def session_key(label: object) -> str:
     """One spelling for a session.
 
@@ -71,7 +75,9 @@ def sessions_in(ids: Sequence[str]) -> pd.Series:
     return pd.Series([take_apart(str(label)).session or None for label in ids], name="session")
 
 
-def meeting(cells: pd.Series, condition: Condition, among: np.ndarray) -> np.ndarray:
+def meeting(
+    cells: pd.Series, condition: Condition, among: np.ndarray, missing: Sequence[str] = ()
+) -> np.ndarray:
     """Which of the cells `among` meet the condition. A missing cell meets none."""
     if condition.sign in COMPARISONS:
         try:
@@ -82,11 +88,11 @@ def meeting(cells: pd.Series, condition: Condition, among: np.ndarray) -> np.nda
                 f"{condition.value!r}. Give each condition on its own."
             ) from None
         met = among.copy()
-        met[among] = COMPARISONS[condition.sign](as_score(cells[among]), limit)
+        met[among] = COMPARISONS[condition.sign](as_score(cells[among], missing), limit)
         return met
 
     def key(cell: object) -> str:
-        if SESSION_COLUMN.fullmatch(plain(cells.name)):
+        if is_session(cells.name):
             return session_key(cell)
         if is_identifier(cells.name):
             return person_key(str(cell))
@@ -117,7 +123,7 @@ def _folded(cell: object) -> str:
 
 def count_sessions(table: pd.DataFrame, ids: Sequence[str]) -> dict[str, int]:
     """Scans in each session, by their IDs or else by a session column; empty if neither tells."""
-    columns = [cells for name, cells in table.items() if SESSION_COLUMN.fullmatch(plain(name))]
+    columns = [cells for name, cells in table.items() if is_session(name)]
     for cells in (sessions_in(ids), *columns):
         if cells.notna().any():
             return dict(sorted(Counter(map(label_of, cells.dropna())).items()))
@@ -149,7 +155,7 @@ def select_where(cohort: Cohort, where: str | Sequence[str]) -> Cohort:
             cells = sessions_in(list(ids))
         else:
             cells = table[find_column(table.columns, condition.column)]
-        kept = meeting(cells, condition, kept)
+        kept = meeting(cells, condition, kept, cohort.missing)
         if not kept.any():
             raise none_left(condition)
         account.exclude_unless(text, account.n_kept - int((kept & counted).sum()))

@@ -106,15 +106,15 @@ def header_line(rows: Rows) -> int | None:
     filled = {line: [cell for cell in cells if cell] for line, cells in islice(rows.items(), HEAD)}
     width = max(map(len, filled.values()), default=0)
     wide = {line: cells for line, cells in filled.items() if len(cells) > width / 2}
-    wide = wide if width > 2 else {n: c for n, c in filled.items() if len(rows[n]) == width} or wide
+    if width <= 2:  # a title is then as wide as half of a row
+        wide = {line: cells for line, cells in filled.items() if len(rows[line]) == width} or wide
     above_values = []
     for line, cells in wide.items():
+        below = next((others for n, others in wide.items() if n > line), [])
         values = any(map(is_number, cells)) or all(map(is_value, cells[1:] or cells))
         if not values or (len(cells) == width and any(map(is_identifier, cells[:HEAD]))):
             above_values.append(line)
-        elif not above_values and _counts(
-            cells, next((c for n, c in wide.items() if n > line), [])
-        ):
+        elif not above_values and _counts(cells, below):
             return line
         elif above_values or len(cells) == width:
             break
@@ -132,12 +132,9 @@ def _counts(cells: list[str], below: list[str]) -> bool:
         return False
     if len(numbers) < 3 or len(set(numbers)) < len(numbers):
         return False
-    whole, whole_below = all(map(str.isdecimal, cells)), all(map(_is_whole, below[1:]))
+    whole = all(cell.isdecimal() for cell in cells)
+    whole_below = all(cell.lstrip("-").isdecimal() for cell in below[1:])
     return (whole and not whole_below) or (steps_evenly(numbers) and (whole or len(numbers) > 5))
-
-
-def _is_whole(cell: str) -> bool:
-    return cell.lstrip("-").isdecimal()
 
 
 def steps_evenly(numbers: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mmm_lib.data.connectivity import is_edge_count
-from mmm_lib.data.reading.conditions import SESSION_COLUMN, session_key
+from mmm_lib.data.reading.conditions import is_session, session_key
 from mmm_lib.data.reading.edge_names import NamedEdges, edges_joining, edges_named
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.stored import Stored
@@ -74,9 +74,8 @@ def _in_order(values: np.ndarray, named: NamedEdges) -> Stored:
 def _numbered_edges(header: list[str]) -> list[int]:
     """The columns of a run such as ``V1, V2, ...`` beside IDs, or ``edge_1, edge_2, ...``."""
     stems = [name.rstrip("0123456789") if name[-1:].isdigit() else None for name in header]
-    runs = [
-        [*run] for stem, run in groupby(range(len(header)), stems.__getitem__) if stem is not None
-    ]
+    groups = groupby(range(len(header)), lambda column: stems[column])
+    runs = [list(run) for stem, run in groups if stem is not None]
     run = max(runs, key=len, default=[])
     if not is_edge_count(len(run)) or len(run) < len(header) / 2:
         return []
@@ -98,7 +97,7 @@ def _row_ids(table: pd.DataFrame, options: ReadOptions) -> list[str] | None:
     if not found or not table.columns.is_unique:
         return None
     ids = table[found[0]]
-    sessions = [name for name in table if SESSION_COLUMN.fullmatch(plain(name))]
+    sessions = [name for name in table if is_session(name)]
     if sessions and not ids.is_unique:
         ids = ids + "_ses-" + table[sessions[0]].map(session_key)
     return list(ids)

@@ -84,10 +84,8 @@ def find_scans(
     names = Names(path, files)
     traits = {file: _traits(names, file) for file in files}
     if halves:
-        traits = {
-            f: frozenset(w for w in traits[f] if not w.startswith(("atlas-", "seg-")))
-            for f in files
-        }
+        atlases = frozenset(f"{key}-{a}" for key in ("atlas", "seg") for a in bids.JOINED_ATLASES)
+        traits = {file: words - atlases for file, words in traits.items()}
         account.note("Joined the 400 cortical time series of 4S456 to the 19 of the HCP atlas.")
     labels = _labels(files, traits)
     _check_one_kind(labels, traits, names)
@@ -168,7 +166,8 @@ def _check_one_kind(
     scans, people = defaultdict(set), defaultdict(set)
     for file, label in labels.items():
         scans[label].add(traits[file])
-        people[OCCASION.sub("", label)].add(frozenset(w for w in traits[file] if not is_visit(w)))
+        lasting = frozenset(word for word in traits[file] if not is_visit(word))
+        people[OCCASION.sub("", label)].add(lasting)
     unlike = differences(scans.values()) | differences(people.values())
     if unlike := unlike | mixed_settings(set(traits.values())):
         raise names.refusal(unlike)
@@ -182,9 +181,7 @@ def _labels(files: list[Path], traits: dict[Path, frozenset[str]]) -> dict[Path,
         depth += 1
     names = [re.sub(r"_rois_\w+$", "", ENDING.sub("", "_".join(parts[depth:]))) for parts in paths]
     words = [re.split(r"(?=[_.])", OCCASION.sub("", f"_{name}")[1:]) for name in names]
-    while len({tuple(w) for w in words}) > 1 and all(
-        w[1:] and w[-1] == words[0][-1] for w in words
-    ):
+    while len(set(map(tuple, words))) > 1 and all(w[1:] and w[-1] == words[0][-1] for w in words):
         words = [w[:-1] for w in words]
     everywhere = frozenset.intersection(*traits.values())
     labels = {}

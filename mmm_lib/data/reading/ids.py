@@ -10,7 +10,7 @@ import pandas as pd
 
 from mmm_lib.data.account import some
 from mmm_lib.data.people import Scan, person_key
-from mmm_lib.data.reading.conditions import SESSION_COLUMN, scan_of, session_key
+from mmm_lib.data.reading.conditions import is_session, scan_of, session_key
 from mmm_lib.data.reading.numbers import MISSING
 from mmm_lib.data.reading.options import ReadOptions, option
 from mmm_lib.data.reading.unlike import is_visit
@@ -84,7 +84,7 @@ def _claims(
     """For each scan, the rows that claim it by this column; and how loose a reading that took."""
     rows = [scan_of("" if cell.casefold() in MISSING else cell) for cell in table[column]]
     for name, cells in table.items():
-        if SESSION_COLUMN.fullmatch(plain(name)):
+        if is_session(name):
             sessions = [session_key(cell) for cell in cells]
             if set(sessions) & {scan.session for scan in scans} - {""}:
                 rows = [
@@ -209,12 +209,9 @@ def _how_to_name_ids(scans: list[Scan], table: pd.DataFrame, tried: str, of_file
 
 def _how_to_choose(table: pd.DataFrame, rows: list[int]) -> str:
     """A remedy for several rows of one person: a condition on a column that tells them apart."""
-    sessions_first = sorted(
-        table.items(), key=lambda item: not SESSION_COLUMN.fullmatch(plain(item[0]))
-    )
-    for name, cells in sessions_first:
+    for name, cells in sorted(table.items(), key=lambda item: not is_session(item[0])):
         own = cells.iloc[rows]
-        few = SESSION_COLUMN.fullmatch(plain(name)) or cells.nunique() <= len(rows) < len(cells) / 2
+        few = is_session(name) or cells.nunique() <= len(rows) < len(cells) / 2
         if few and own.is_unique and not own.str.casefold().isin(MISSING).any():
             return (
                 f"They differ in {name!r} ({some(own)}). Choose one, as in "

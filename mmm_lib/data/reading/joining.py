@@ -80,9 +80,8 @@ def join(
         whose = [find_column(table.columns, options.person_column)]
     labels: list[Any] = [person_keys(names), np.where(rows < 0, np.nan, rows)]
     if column is not None:
-        spelled = np.array(
-            [a or b for a, b in zip(_cells(table[column], rows), names, strict=True)]
-        )
+        cells = _cells(table[column], rows)
+        spelled = np.array([cell or name for cell, name in zip(cells, names, strict=True)])
         if ids is None or len(set(spelled[wanted])) == wanted.sum():
             names = spelled.tolist()
         whose.append(column)
@@ -94,13 +93,12 @@ def _other_visit(
     ids: Sequence[str], table: pd.DataFrame, chosen: np.ndarray, options: ReadOptions
 ) -> str | None:
     """The session column, if a condition on it chose a visit at which nobody was scanned."""
-    for text in options.where:
-        name = conditions.parse(text, table.columns).column
-        for column, cells in table.items():
-            if plain(column) == plain(name) and conditions.SESSION_COLUMN.fullmatch(plain(name)):
-                scanned = {conditions.scan_of(label).session for label in ids} - {""}
-                if scanned and scanned.isdisjoint(map(conditions.session_key, cells[chosen])):
-                    return str(column)
+    named = {plain(conditions.parse(text, table.columns).column) for text in options.where}
+    for column, cells in table.items():
+        if plain(column) in named and conditions.is_session(column):
+            scanned = {conditions.scan_of(label).session for label in ids} - {""}
+            if scanned and scanned.isdisjoint(map(conditions.session_key, cells[chosen])):
+                return str(column)
     return None
 
 
@@ -127,7 +125,9 @@ def _rows_meeting(table: pd.DataFrame, options: ReadOptions) -> dict[str, np.nda
         condition = conditions.parse(text, table.columns)
         if not conditions.about_file_names(condition, table.columns):
             cells = values[find_column(table.columns, condition.column)]
-            met[text] = rows = conditions.meeting(cells, condition, rows)
+            met[text] = rows = conditions.meeting(
+                cells, condition, rows, [*map(str, options.missing)]
+            )
             if not rows.any():
                 raise conditions.none_left(condition)
     return met
@@ -154,9 +154,7 @@ def _meeting_all(
                 f"Expected a table with the column of {text!r}; there is none. Give the "
                 "phenotype table."
             )
-        if not wanted.any() or (
-            met and not any(c for c, w in zip(claims, wanted, strict=True) if w)
-        ):
+        if not wanted.any() or (met and not any(compress(claims, wanted))):
             raise conditions.none_left(condition)
         account.exclude_unless(text, account.n_kept - int(wanted.sum()))
     return wanted

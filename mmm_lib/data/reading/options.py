@@ -22,7 +22,9 @@ class ReadOptions(BaseModel, extra="forbid", frozen=True):
         default=None, description="the column that says whose scan a row is"
     )
     missing: tuple[str | float, ...] = Field(
-        default=(), description="a code for missing, such as -9999, or COLUMN=99 for one column"
+        default=(),
+        description="a code for missing, such as -9999; COLUMN=99 for one column; COLUMN=none "
+        "if its values only look like codes",
     )
     decimal: Literal[".", ","] | None = Field(default=None, description="the table's decimal mark")
     encoding: str = Field(default="utf-8", description="the table's text encoding, if not UTF-8")

@@ -15,13 +15,14 @@ from mmm_lib.data.parcel_order import order_by_name, parcel_places
 from mmm_lib.data.reading import bids, edges, files, limits, stacks
 from mmm_lib.data.reading.bids import RunFiles
 from mmm_lib.data.reading.blocks import rewritten
-from mmm_lib.data.reading.edges import Edges, Origin
 from mmm_lib.data.reading.folders import CONN_SCAN, Folder, find_scans
 from mmm_lib.data.reading.gaps import mean_of_runs
 from mmm_lib.data.reading.limits import naming
 from mmm_lib.data.reading.options import ReadOptions
 from mmm_lib.data.reading.stored import Stored
 from mmm_lib.data.reading.text_files import are_numbered
+from mmm_lib.data.reading.values import Edges, Origin
+from mmm_lib.data.reading.vectors import vector_edges
 
 Source = tuple[str, Callable[[], Stored]]  # what to call one run in a message, and how to get it
 
@@ -175,7 +176,7 @@ def _like_first(
 
 
 def _of_vectors(vectors: np.ndarray, stored: Stored, options: ReadOptions) -> Scans:
-    fc, origins, _ = edges.vector_edges(vectors, stored, options)
+    fc, origins, _ = vector_edges(vectors, stored, options)
     parcels = _parcel_names(stored, fc.shape[1]) if stored.orientation is None else None
     return Scans(fc, np.full(len(fc), np.nan), parcels, origins)
 
@@ -210,5 +211,5 @@ def _one_file(path: Path, label: str, options: ReadOptions, account: Account) ->
     ids = stacks.stack_ids(path, stored.ids, len(stack), options, account)
     table = stored.table if stored.table is not None and len(stored.table) == len(stack) else None
     mapped = stack.nbytes if isinstance(stack, np.memmap) and stack.ndim == 2 else 0
-    beside = partial(stacks.lists_beside, path)
+    beside = partial(stacks.lists_beside, path, len(stack))
     return Listing(len(stack), ids, read, table=table, mapped_bytes=mapped, lists_beside=beside)

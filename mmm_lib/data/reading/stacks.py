@@ -89,10 +89,13 @@ def _holds_matrices(stack: np.ndarray) -> bool:
     return all(edges.symmetric(np.asarray(stack[row])) is not None for row in (0, -1))
 
 
-def _listed_ids(path: Path) -> list[str]:
+def _listed_ids(path: Path, limit: int = limits.MAX_SCAN_BYTES) -> list[str]:
     """IDs on a line each or all on one, as a person, NumPy or R writes them."""
     with naming(path):
-        limits.check_file(path, limits.MAX_SCAN_BYTES)
+        limits.check_file(path, limit)
+        if path.suffix == ".npy":
+            with limits.decoding("an array of numbers or text, saved with dtype=str"):
+                return [label_of(cell) for cell in np.load(path).ravel().tolist()]
         text = read_text(path).strip()
     cells = text.splitlines() if "\n" in text else re.split(r"[,;\t]|(?<=\d) ", text)
     ids = [label for cell in cells if (label := cell.strip(" \t\"',;"))]
@@ -101,14 +104,14 @@ def _listed_ids(path: Path) -> list[str]:
     return [label_of(float(i)) if re.fullmatch(r"\d\.\d+e\+\d+", i) else i for i in ids]
 
 
-def lists_beside(path: Path) -> dict[Path, list[str]]:
-    """What files such as ``subjects.txt`` list. Nothing says that they belong to this stack."""
+def lists_beside(path: Path, n_scans: int) -> dict[Path, list[str]]:
+    """What the small files beside a stack list, as ``subjects.txt`` may list its rows."""
     lists = {}
     for file in sorted(path.parent.iterdir()):
-        if file.suffix in (".txt", ".csv", ".tsv") and names_people(file.stem):
-            with suppress(ValueError):
-                lists[file] = _listed_ids(file)
-    return lists
+        if file.suffix in (".txt", ".csv", ".tsv", ".npy"):
+            with suppress(ValueError, OSError):
+                lists[file] = _listed_ids(file, 1024 + 256 * n_scans)
+    return {file: ids for file, ids in lists.items() if len(ids) == n_scans}
 
 
 def stack_ids(

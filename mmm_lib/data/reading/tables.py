@@ -108,9 +108,8 @@ def _sheet_table(sheet: pd.DataFrame) -> pd.DataFrame:
 def _cell_text(cell: object) -> str:
     text = unicodedata.normalize("NFC", str(cell).strip())
     # A stored number is never ambiguous; a fourth decimal keeps 1.234 from looking like 1234.
-    return (
-        f"{text}0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text
-    )
+    three_decimals = isinstance(cell, float) and text[-4:-3] == "." and "e" not in text
+    return f"{text}0" if three_decimals else text
 
 
 def _under_header(rows: Rows, may_lack_corner: bool = False) -> pd.DataFrame:

@@ -115,9 +115,8 @@ class Names:
                 start = word.start()
                 if start > end or (start and "-" in word[0]):
                     before = part[start - 1]  # so that gsr is not also nogsr
-                    pattern += (
-                        "*" if "-" in word[0] or before.isdigit() else f"*{glob.escape(before)}"
-                    )
+                    loose = "-" in word[0] or before.isdigit()
+                    pattern += "*" if loose else f"*{glob.escape(before)}"
                 end = word.end() + 1
                 pattern += glob.escape(word[0])
                 after = part[word.end() : end]
