@@ -76,7 +76,7 @@ def sessions_in(ids: Sequence[str]) -> pd.Series:
 
 
 def meeting(
-    cells: pd.Series, condition: Condition, among: np.ndarray, missing: Sequence[str] = ()
+    cells: pd.Series, condition: Condition, among: np.ndarray, missing: Sequence[str | float] = ()
 ) -> np.ndarray:
     """Which of the cells `among` meet the condition. A missing cell meets none."""
     if condition.sign in COMPARISONS:

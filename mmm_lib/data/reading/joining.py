@@ -125,9 +125,7 @@ def _rows_meeting(table: pd.DataFrame, options: ReadOptions) -> dict[str, np.nda
         condition = conditions.parse(text, table.columns)
         if not conditions.about_file_names(condition, table.columns):
             cells = values[find_column(table.columns, condition.column)]
-            met[text] = rows = conditions.meeting(
-                cells, condition, rows, [*map(str, options.missing)]
-            )
+            met[text] = rows = conditions.meeting(cells, condition, rows, options.missing)
             if not rows.any():
                 raise conditions.none_left(condition)
     return met
