@@ -70,12 +70,13 @@ def _reproduce(arguments: argparse.Namespace) -> None:
 def _train(arguments: argparse.Namespace) -> None:
     from mmm_lib.models.sources.files import MANIFEST
     from mmm_lib.reproduction.run import Run
+    from mmm_lib.reproduction.source_conditions import with_conditions
     from mmm_lib.reproduction.study import load_study
     from mmm_lib.storage import check_output_folder
 
     study = load_study(arguments.study)
     if arguments.where:
-        study = study.with_sources_where(arguments.where)
+        study = with_conditions(study, arguments.where)
     check_output_folder(
         arguments.out, overwrite=arguments.overwrite, marker=MANIFEST, inputs=study.paths
     )

@@ -154,21 +154,6 @@ class StudyFile(_Section, frozen=True):
     def paths(self) -> list[str]:
         return [path for entry in self.cohorts.values() for path in entry.paths]
 
-    def with_sources_where(self, conditions: Sequence[str]) -> Self:
-        """The study with further `where` conditions on every source that is read from files."""
-        if all(entry.simulated for entry in self.sources):
-            raise ValueError(
-                f"Expected sources in files to select rows from; those of {self.name!r} are "
-                "simulated. Leave out --where, and set `n_people` in a study file."
-            )
-
-        def narrowed(entry: SourceEntry) -> SourceEntry:
-            options = entry.read_options | {"where": (*entry.where, *conditions)}
-            return entry.model_copy(update={"read": ReadOptions(**options)})
-
-        sources = tuple(entry if entry.simulated else narrowed(entry) for entry in self.sources)
-        return self.model_copy(update={"sources": sources})
-
     @property
     def simulated(self) -> bool:
         return any(entry.holds_simulated for entry in self.cohorts.values())

@@ -156,6 +156,15 @@ def test_train_selects_rows_and_fits_the_pooled_models_within_site(study_on_disk
     assert len(loaded.pooled.names) == 12 + 6  # the site's number is no phenotype
 
 
+def test_a_site_to_leave_out_need_be_in_only_one_source(study_on_disk, tmp_path, capsys):
+    add_sites(study_on_disk, "large", ["NYU", "UM", "Yale"])
+    add_sites(study_on_disk, "small", ["NYU", "KKI", "USM"])
+    assert command("train", study_on_disk, tmp_path / "model", "--where", "site!=UM,NYU") == 0
+    assert [c.n_people for c in mmm.SourceModel.load(tmp_path / "model").cohorts] == [500, 200]
+    assert command("train", study_on_disk, tmp_path / "other", "--where", "site!=Yael") == 2
+    assert "Yael" in capsys.readouterr().err
+
+
 def test_a_target_that_trained_the_sources_is_refused_with_a_remedy(study_on_disk, capsys):
     folder = study_on_disk.parent
     small, mine = np.load(folder / "small.npy"), np.load(folder / "mine.npy")
