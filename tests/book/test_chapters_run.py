@@ -63,7 +63,8 @@ def paragraphs(path):
 
 
 def numbers(path):
-    return re.findall(r"\d\.\d+", " ".join(paragraphs(path)))
+    text = " ".join(paragraphs(path))
+    return re.findall(r"\d\.\d+", text) or re.findall(r"\d+", text)
 
 
 @pytest.mark.parametrize("name", CHAPTERS)
