@@ -33,6 +33,7 @@ sphinx:
       - sphinxcontrib.bibtex
     html_static_path: [book/_static]
     html_css_files: [book.css]
+    html_js_files: [book.js]
     html_show_copyright: false
     bibtex_reference_style: author_year
     bibtex_default_style: plain
