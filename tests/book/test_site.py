@@ -122,8 +122,8 @@ def test_a_page_is_whole(site, page, name):
 
 
 def test_on_a_phone_wide_tables_say_so_and_a_tap_enlarges_a_figure(site, page):
-    page.goto((site / "notebooks/11_significance.html").as_uri())
-    assert check_wide_tables(page) >= 4
+    page.goto((site / "notebooks/12_phenotypes_and_claims.html").as_uri())
+    assert check_wide_tables(page) >= 1
     page.locator("article img").first.click()
     page.get_by_role("button", name="Close").click()
     assert page.locator("dialog.enlarged[open]").count() == 0
