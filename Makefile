@@ -1,6 +1,8 @@
 PYTHON ?= python3
 STUDY ?= book
 SEED ?= 0
+# The real data of the tests, where a checkout has them; the chapters otherwise use ~/mmm_data.
+export MMM_DATA ?= $(abspath $(wildcard ../shared/data))
 BIN := .venv/bin
 READY := .venv/.installed
 

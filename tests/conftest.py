@@ -1,4 +1,5 @@
 import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,17 @@ def shared_data():
             pytest.fail("MMM_REQUIRE_DATA is set, and ../shared/data is missing")
         pytest.skip("needs real data in ../shared/data, which the project cannot redistribute")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The browser's path. CI must have it."""
+    path = shutil.which("chromium")
+    if path is None:
+        if os.environ.get("MMM_REQUIRE_DATA"):
+            pytest.fail("MMM_REQUIRE_DATA is set, and chromium is not on PATH")
+        pytest.skip("needs chromium on PATH")
+    return path
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,7 @@
 """``report.html``, in headless Chromium with no network, and on real studies."""
 
 import html
-import os
 import re
-import shutil
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -18,13 +16,8 @@ BOLD, SCRIPT = "<b>x</b>", '"><script>alert(1)</script>{{ 7 * 7 }}$a^$'
 
 
 @pytest.fixture(scope="module")
-def read():
+def read(chromium):
     """Open a page, require that it loaded whole and asked for nothing, and yield it."""
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        if os.environ.get("MMM_REQUIRE_DATA"):
-            pytest.fail("MMM_REQUIRE_DATA is set, and chromium is not on PATH")
-        pytest.skip("needs chromium on PATH")
 
     @contextmanager
     def opened(path):

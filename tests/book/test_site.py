@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from pathlib import Path
 from urllib.parse import quote, unquote, urlparse
 from urllib.request import url2pathname
@@ -21,12 +20,7 @@ PHONE = {"width": 390, "height": 800}
 
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        if os.environ.get("MMM_REQUIRE_DATA"):
-            pytest.fail("MMM_REQUIRE_DATA is set, and chromium is not on PATH")
-        pytest.skip("needs chromium on PATH")
+def browser(chromium):
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium)
         yield launched.new_context(offline=True, viewport=PHONE)
