@@ -6,6 +6,7 @@ edges: it is still close for the same scan mapped from another atlas. Neither ca
 """
 
 import shlex
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -56,10 +57,16 @@ def recognised(edges: np.ndarray, digests: np.ndarray) -> np.ndarray:
     >>> recognised(edges.round(2), scan_digests(edges[:2]))
     array([ True,  True, False])
     """
-    if not len(digests):
-        return np.full(len(edges), False)
+    return recognised_by_each(edges, [digests])[0]
+
+
+def recognised_by_each(edges: np.ndarray, cohorts: Sequence[np.ndarray]) -> np.ndarray:
+    """A row of `recognised` for each cohort's digests. The scans are digested once."""
     found, n_edges = _digests(edges), edges.shape[1]
-    same = _same_profile(found, digests, n_edges) | _same_sketch(found, digests, n_edges)
+    same = np.full((len(cohorts), len(edges)), False)
+    for row, digests in zip(same, cohorts, strict=True):
+        if len(digests):
+            row |= _same_profile(found, digests, n_edges) | _same_sketch(found, digests, n_edges)
     return same & found.any(axis=1)
 
 

@@ -28,10 +28,8 @@ def seen_by_cohort(
     known = {c.name: c.digests for c in sources.cohorts if c.digests is not None}
     if not known:
         return {}
-    blocks = [
-        [digests.recognised(block, own) for own in known.values()]
-        for block in sources.mapped_blocks(edges)
-    ]
+    of_cohorts = list(known.values())
+    blocks = [digests.recognised_by_each(b, of_cohorts) for b in sources.mapped_blocks(edges)]
     seen = dict(zip(known, np.hstack(blocks), strict=True))
     if table is not None:
         for name in seen.keys() & sources.notes.get("whole_cohorts", ()):
