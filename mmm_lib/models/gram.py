@@ -5,7 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmm_lib.data.connectivity import BLOCK_VALUES, normalize, read_normalized, row_blocks
+from mmm_lib.data.connectivity import (
+    BLOCK_VALUES,
+    normalize,
+    read_normalized,
+    release_pages,
+    row_blocks,
+)
 from mmm_lib.models.devices import inner_products
 from mmm_lib.progress import progress
 
@@ -34,6 +40,7 @@ class CentredRows:
                 block = read_normalized(self.fc, rows[place])
             else:
                 block = normalize(self.fc[rows[place]])
+                release_pages(self.fc)
             block -= self.centre
             yield place, block
 
