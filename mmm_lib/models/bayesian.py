@@ -27,7 +27,6 @@ SHARE_OF_BOTH = 0.8  # of the probability that is not on the sources alone
 # A declared match is of no use, partly right, right, or the wrong way round.
 SLOPES = np.array([0.0, 0.5, 1.0, -1.0])
 SLOPE_PRIOR = np.array([0.17, 0.2, 0.6, 0.03])
-MATCH_PRIOR = float(SLOPE_PRIOR[SLOPES > 0].sum())
 STRENGTH_PRIOR_WITH_MATCH = STRENGTH_PRIOR / STRENGTHS  # a match leaves less to explain
 
 
