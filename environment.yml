@@ -12,6 +12,7 @@ dependencies:
   - matplotlib-base>=3.8.4
   - nibabel>=5.2
   - nilearn>=0.12
+  - numba>=0.60
   - numpy>=2.0
   - openpyxl>=3.1
   - optuna>=4.0

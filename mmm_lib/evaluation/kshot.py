@@ -174,7 +174,7 @@ def kshot(
     n_jobs : int, optional
         joblib workers. The table does not depend on them.
     device : str
-        Where `transfer` and `finetune` train.
+        For a `Method` of your own that trains on one. The built-in methods fit on the CPU.
 
     Returns
     -------

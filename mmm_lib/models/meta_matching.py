@@ -36,7 +36,7 @@ class MetaMatching(RegressorMixin, BaseEstimator):
     random_state : int
         Fixes the inner folds.
     device : str
-        Where `transfer` and `finetune` train.
+        For a `Method` of your own that trains on one. The built-in methods fit on the CPU.
     like : str, optional
         The source phenotype that yours is expected to match, such as "ABIDE/FIQ", or
         "-ABIDE/FIQ" for the other way round. Declare it before you look at the data.

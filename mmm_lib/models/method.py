@@ -131,5 +131,5 @@ class Method(ABC):
         return None
 
     def on(self, device: str) -> Self:
-        """The method set to train on a device, if it uses one."""
+        """The method set to train on a device. Leave "auto" to `fit`, which runs in the worker."""
         return self

@@ -1,6 +1,6 @@
 """The methods that start from the source network: `transfer`, and `basic` and `finetune`.
 
-The last two are from He et al. (2022). Only fine-tuning itself needs torch, so it loads late.
+The last two are from He et al. (2022). Only fine-tuning itself needs Numba, so it loads late.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.random import Generator
 
-from mmm_lib.models.devices import one_torch_thread, resolve_device
 from mmm_lib.models.features import Features, SourceOutputs, View, frozen_activations
 from mmm_lib.models.linear_model import NO_WEIGHTS, LinearModel
 from mmm_lib.models.method import Fit, Method, Sample
@@ -82,12 +82,7 @@ def last_layers(features: Features) -> NetworkWeights:
 class Transfer(Method):
     """Give the network a fresh last layer, and tune the last two."""
 
-    device: str = "auto"
-
     needs_sources: ClassVar[bool] = True
-
-    def on(self, device: str) -> Self:
-        return replace(self, device=device)
 
     def check(self, sources: SourceModel | None) -> None:
         super().check(sources)
@@ -102,25 +97,21 @@ class Transfer(Method):
 
     def fit(self, features: Features, samples: Sequence[Sample]) -> Iterator["TunedFit"]:
         layers, activations = features.shared(last_layers), features.values(frozen_activations)
-        # Resolved here, since a cluster's worker may have other devices than the main process.
-        with one_torch_thread():
-            tuned = self.tune(layers, activations, samples, resolve_device(self.device))
-        for sample, fit in zip(samples, tuned, strict=True):
-            _, mean, spread = sample.z_scores()
+        for sample in samples:
+            z, mean, spread = sample.z_scores()
+            rng = np.random.default_rng([sample.seed, 1])
+            fit = self.tune(layers, activations[sample.rows], z, sample, rng)
             yield TunedFit(replace(fit, heads=(fit.heads * spread).astype(np.float32), offset=mean))
 
     def tune(
-        self, layers: NetworkWeights, inputs: np.ndarray, samples: Sequence[Sample], device: str
-    ) -> list["TunedLayers"]:
-        """Each sample's layers, tuned on its z-scores."""
+        self, layers: NetworkWeights, x: np.ndarray, z: np.ndarray, sample: Sample, rng: Generator
+    ) -> "TunedLayers":
+        """The layers, tuned on the sample's activations `x` and z-scores `z`."""
         from mmm_lib.models.transfer import Problem, fine_tune
 
         (block,) = layers.hidden
-        problems = [
-            Problem.draw(block, inputs[s.rows], s.z_scores()[0], s.together, s.folds(), _rng(s))
-            for s in samples
-        ]
-        return fine_tune(block, problems, device)
+        problem = Problem.draw(block, x, z, sample.together, sample.folds(), rng)
+        return fine_tune(block, [problem])[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,21 +119,14 @@ class Finetune(Transfer):
     """Start from the output that `Basic` chooses, and tune the last two layers."""
 
     def tune(
-        self, layers: NetworkWeights, inputs: np.ndarray, samples: Sequence[Sample], device: str
-    ) -> list["TunedLayers"]:
+        self, layers: NetworkWeights, x: np.ndarray, z: np.ndarray, sample: Sample, rng: Generator
+    ) -> "TunedLayers":
         from mmm_lib.models.transfer import FINETUNE, Problem, fine_tune
 
-        problems = []
-        for sample in samples:
-            x, z = inputs[sample.rows], sample.z_scores()[0]
-            choice = best_outputs(layers(x), z)
-            start = Linear(layers.output.weight @ choice, layers.output.bias @ choice)
-            problems.append(Problem.continuing(start, x, z, sample.together, _rng(sample)))
-        return fine_tune(layers.hidden[0], problems, device, FINETUNE)
-
-
-def _rng(sample: Sample) -> np.random.Generator:
-    return np.random.default_rng([sample.seed, 1])
+        choice = best_outputs(layers(x), z)
+        start = Linear(layers.output.weight @ choice, layers.output.bias @ choice)
+        problem = Problem.continuing(start, x, z, sample.together, rng)
+        return fine_tune(layers.hidden[0], [problem], recipe=FINETUNE)[0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import numba
 import numpy as np
 import pytest
 import torch
@@ -5,7 +8,7 @@ import torch
 import mmm_lib as mmm
 from benchmarks.plain_transfer import LastTwoLayers, plain_fine_tune
 from mmm_lib.evaluation.metrics import cod
-from mmm_lib.models import transfer
+from mmm_lib.models import transfer, transfer_sgd
 from mmm_lib.models.network_weights import HiddenBlock, Linear
 from mmm_lib.models.splits import shuffled_folds
 
@@ -27,29 +30,63 @@ def random_problem(block, k, rng, copies=False):
 
 @pytest.mark.parametrize(
     ("k", "copies", "n_inputs"),
-    [(10, False, 12), (10, False, 40), (53, True, 120), (110, False, 12)],
+    [(7, False, 3), (10, False, 12), (10, False, 40), (53, True, 120), (110, False, 12)],
 )
-def test_batched_equals_a_plain_torch_loop(k, copies, n_inputs):
+def test_the_compiled_loop_equals_a_plain_torch_loop(k, copies, n_inputs):
     rng = np.random.default_rng(k)
     block = random_block(rng, n_inputs)
     problems = [random_problem(block, k, rng, copies) for _ in range(2)]
     new = rng.normal(size=(20, n_inputs))
     for problem, tuned in zip(problems, transfer.fine_tune(block, problems), strict=True):
-        assert np.abs(tuned.weights[:-1, :, 0] - block.linear.weight).max() > 1e-5
+        assert np.abs(tuned.weights[0, :, :-1].T - block.linear.weight).max() > 1e-5
         for column in range(2):
             rate, expected = plain_fine_tune(block, problem, column, new)
             assert tuned.rates[column] == rate
             np.testing.assert_allclose(tuned.predict(new)[:, column], expected, atol=1e-4)
 
 
-def test_chunk_size_changes_no_answer(monkeypatch):
+@pytest.mark.parametrize("bias", [-9, 9])
+def test_units_that_are_never_or_always_active_train_as_in_torch(bias):
     rng = np.random.default_rng(0)
     block = random_block(rng)
-    problems = [random_problem(block, 40, rng, copies=True) for _ in range(4)]
-    together = transfer.fine_tune(block, problems)
-    monkeypatch.setitem(transfer.CHUNK_VALUES, "cpu", 1)
-    for a, b in zip(together, transfer.fine_tune(block, problems), strict=True):
-        np.testing.assert_allclose(a.weights, b.weights, atol=1e-5)
+    block.linear.bias[:5] = bias
+    problem, new = random_problem(block, 47, rng), rng.normal(size=(20, 12))
+    (tuned,) = transfer.fine_tune(block, [problem])
+    rate, expected = plain_fine_tune(block, problem, 0, new)
+    assert tuned.rates[0] == rate
+    np.testing.assert_allclose(tuned.predict(new)[:, 0], expected, atol=1e-4)
+
+
+def test_a_rate_that_diverges_is_passed_over_as_in_torch():
+    rng = np.random.default_rng(0)
+    block = random_block(rng)
+    problem = random_problem(block, 110, rng)
+    problem = replace(problem, activations=40 * problem.activations)
+    (tuned,) = transfer.fine_tune(block, [problem])
+    rate, expected = plain_fine_tune(block, problem, 0, problem.activations)
+    assert tuned.rates[0] == rate < 1e-3
+    np.testing.assert_allclose(tuned.predict(problem.activations)[:, 0], expected, atol=1e-3)
+
+
+def test_other_phenotypes_change_no_answer():
+    rng = np.random.default_rng(0)
+    block = random_block(rng)
+    both = random_problem(block, 40, rng, copies=True)
+    parts = {name: getattr(both, name)[..., 1:] for name in ("phenotypes", "heads", "biases")}
+    together, alone = transfer.fine_tune(block, [both, replace(both, **parts)])
+    np.testing.assert_array_equal(together.weights[1:], alone.weights)
+    assert len(transfer_sgd.train.signatures) == 1  # each further one takes seconds to compile
+
+
+def test_it_compiles_where_no_folder_can_keep_the_result(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+
+    def double(value):
+        return 2 * value
+
+    with pytest.raises(RuntimeError, match="cannot cache"):
+        numba.njit(cache=True)(double)
+    assert transfer_sgd.compiled(double)(4) == 8
 
 
 def test_copies_of_a_person_have_one_role_in_every_fit():
@@ -59,23 +96,6 @@ def test_copies_of_a_person_have_one_role_in_every_fit():
         plan = transfer.Schedule.draw(people, fold, rng)
         roles = [set(people[rows]) for rows in (plan.epochs[0], plan.validation, plan.held_out)]
         assert sum(map(len, roles)) == len(set(people))
-
-
-@pytest.mark.parametrize("keep_weights", [False, True])
-@pytest.mark.parametrize("weights_only", [False, True])
-def test_the_gpu_branch_keeps_its_tensors_on_one_device(keep_weights, weights_only):
-    # torch's "meta" device has shapes and no values, so it needs no GPU.
-    rng = np.random.default_rng(0)
-    block = random_block(rng)
-    problem = random_problem(block, 10, rng)
-    fits = [transfer._Fit(problem, problem.final, np.full(2, 1e-3))]
-    on_cpu, elsewhere = (
-        transfer._Batch(
-            block, fits, transfer.TRANSFER, device, keep_weights, weights_only
-        ).best_epochs()
-        for device in ("cpu", "meta")
-    )
-    assert [(part.shape, True) for part in on_cpu] == [(p.shape, p.is_meta) for p in elsewhere]
 
 
 @pytest.mark.parametrize(("k", "noise"), [(12, 0.1), (45, 0.3), (45, 30)])

@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from unittest.mock import Mock
 
 import joblib
@@ -15,6 +15,8 @@ import pytest
 import mmm_lib as mmm
 from mmm_lib.cli import main
 from mmm_lib.evaluation.kshot import Protocol, accuracy
+from mmm_lib.models import devices
+from mmm_lib.models.ridge_methods import KernelRidge
 from mmm_lib.workers import run_tasks
 
 distributed = pytest.importorskip("distributed", reason="needs the `cluster` extra")
@@ -62,8 +64,21 @@ def test_a_worker_with_no_gpu_is_not_told_to_use_the_main_processes(
     from mmm_lib.models.sources import cached_fits, network_search
 
     assert cached_fits.resolve_device("auto") == "cuda"
+
+    @dataclass(frozen=True, kw_only=True)
+    class OnADevice(KernelRidge):
+        device: str = "cuda"
+
+        def on(self, device):
+            return replace(self, device=device)
+
+        def fit(self, features, samples):
+            assert devices.resolve_device(self.device) == "cpu"
+            return super().fit(features, samples)
+
     with cluster.get_client(), joblib.parallel_config(backend="dask"):
-        scores = mmm.kshot(small_target, small_sources, ["transfer"], [10], 1, n_jobs=-1)
+        methods = ["transfer", OnADevice("own")]
+        scores = mmm.kshot(small_target, small_sources, methods, [10], 1, n_jobs=-1)
     assert scores["cod"].notna().all()
 
     class SearchEnded(Exception):
