@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LIBRARIES = {"numpy", "scipy", "pandas", "torch", "optuna"}
+LIBRARIES = {"numpy", "scipy", "pandas", "torch", "optuna", "numba"}
 # These change no number, or only a stage's inputs, whose content is in its key.
 IGNORED = tuple(
     f"mmm_lib.{name}."

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 from mmm_lib.analysis.design import Design
-from mmm_lib.data.connectivity import row_blocks
+from mmm_lib.data.connectivity import zero_for_nan
 from mmm_lib.evaluation.importance import haufe
 
 # More networks than this are labels of another kind, and their blocks could not be read.
@@ -30,9 +30,7 @@ class Blocks:
             ends[1] * len(names) + ends[0], return_inverse=True, return_counts=True
         )
         average = sparse.csr_array((1 / sizes[block], (block, np.arange(len(block)))))
-        means = [
-            (average @ np.nan_to_num(edges[rows].T.astype(float))).T for rows in row_blocks(edges)
-        ]
+        means = [average @ zero_for_nan(scan, float) for scan in edges]
         labels = {"network_a": names[pairs // len(names)], "network_b": names[pairs % len(names)]}
         return Blocks(pd.DataFrame(labels | {"n_edges": sizes}), np.vstack(means))
 

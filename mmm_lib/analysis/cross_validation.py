@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from joblib import delayed
+from joblib import delayed, effective_n_jobs
 
 from mmm_lib.analysis.design import Design, Fold
 from mmm_lib.evaluation.metrics import pearson_r
 from mmm_lib.models.features import Features
 from mmm_lib.models.method import Fit, Sample
 from mmm_lib.models.methods import get_method
-from mmm_lib.workers import run_tasks
+from mmm_lib.workers import blas_limit, blas_threads, run_tasks
 
 COVARIATES = "covariates"
 
@@ -30,9 +30,6 @@ class Prediction(NamedTuple):
 
     def of_phenotype(self) -> "Prediction":
         return Prediction(self.baseline[:, :1].copy(), self.added[:, :1].copy())
-
-    def select(self, scans: np.ndarray) -> "Prediction":
-        return Prediction(self.baseline[scans], self.added[scans])
 
 
 class Training:
@@ -64,8 +61,8 @@ class Training:
         (fit,) = get_method(method).fit(features, [self.sample])
         return fit
 
-    def predict(self, method: str, features: Features, scans: np.ndarray) -> Prediction:
-        added = self.fit(method, features).predict(features.subset(self.design.rows[scans]))
+    def predict(self, fit: Fit, features: Features, scans: np.ndarray) -> Prediction:
+        added = fit.predict(features.subset(self.design.rows[scans]))
         return Prediction(self.baseline[scans], added)
 
     def covariates_alone(self, scans: np.ndarray) -> Prediction:
@@ -78,7 +75,7 @@ def predict_fold(
 ) -> dict[str, Prediction]:
     """Each method's predictions of every scan, from the fold's training rows of `outcomes`."""
     training, scans = Training(design, fold, outcomes), np.arange(len(design.rows))
-    return {method: training.predict(method, features, scans) for method in methods}
+    return {m: training.predict(training.fit(m, features), features, scans) for m in methods}
 
 
 class CrossValidation(NamedTuple):
@@ -108,7 +105,8 @@ def cross_validate(
 ) -> CrossValidation:
     """Fit and test every method in every fold, on each column of `outcomes`."""
     tasks = [delayed(_one_fold)(design, features, methods, fold, outcomes) for fold in folds]
-    parts = list(run_tasks(tasks, "Cross-validating", n_jobs=None))
+    with blas_limit(blas_threads() // max(1, effective_n_jobs(None))):
+        parts = list(run_tasks(tasks, "Cross-validating", n_jobs=None))
     sizes = [design.count(fold.test) for fold in folds]
     names = parts[0].r
     return CrossValidation(
@@ -122,12 +120,14 @@ def _one_fold(
     design: Design, features: Features, methods: Sequence[str], fold: Fold, outcomes: np.ndarray
 ) -> CrossValidation:
     training, test = Training(design, fold, outcomes), fold.test
-    predictions, fits = {}, []
-    for method in methods[:1]:
-        everyone = training.predict(method, features, np.arange(len(design.rows)))
-        predictions[method], fits = everyone.select(test), [everyone.of_phenotype()]
-    for method in methods[1:]:
-        predictions[method] = training.predict(method, features, test)
+    predictions = {}
+    fits: list[Prediction] = []
+    for method in methods:
+        fit = training.fit(method, features)
+        predictions[method] = training.predict(fit, features, test)
+        if not fits:
+            everyone = np.arange(len(design.rows))
+            fits = [training.predict(fit.of_first(), features, everyone).of_phenotype()]
     if design.covariates.levels:
         predictions[COVARIATES] = training.covariates_alone(test)
     truth, weights = outcomes[test], design.weights[test]

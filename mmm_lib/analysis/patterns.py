@@ -68,7 +68,7 @@ class Fits:
 
     def maps(self, features: np.ndarray) -> Maps:
         """The importance of each column of `features`, of shape (n_scans, n_features)."""
-        importance = np.ascontiguousarray(haufe(features, self.added, self.weights).T)
+        importance = haufe(features, self.added, self.weights).T
         return Maps(*np.split(importance, [1, -2 * SPLIT_HALVES]))
 
 

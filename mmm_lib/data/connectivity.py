@@ -114,34 +114,49 @@ def as_edges(fc: ArrayLike) -> np.ndarray:
     return vectorize(values) if values.ndim == 3 else values
 
 
+def zero_for_nan(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """As `np.nan_to_num`, in one pass and without a copy where there is nothing to change."""
+    values = np.asarray(values, dtype)
+    missing = np.isnan(values)
+    return np.where(missing, 0, values) if missing.any() else values
+
+
 def normalize(rows: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
     """Fill NaN with 0, then demean each row and scale it to unit length.
 
     A dot product of two such rows is their correlation. A constant row becomes zeros.
     """
-    values = np.array(rows, dtype=dtype, order="C")
-    if not np.isfinite(values.sum()):
+    given = np.asarray(rows)
+    with np.errstate(invalid="ignore"):
+        # Less its first value, a constant row is exactly zero, whatever the rounding.
+        values = np.subtract(given, given[..., :1], dtype=dtype, order="C", casting="unsafe")
+        means = values.mean(axis=-1, keepdims=True)
+    if not np.isfinite(means).all():
+        values = given.astype(dtype)
         if np.isinf(values).any():
             raise ValueError(
                 "Expected finite values or NaN; got an infinite one. "
                 "If these are Fisher z values, convert them to r with np.tanh."
             )
-        values[np.isnan(values)] = 0
-    values -= values[..., :1].copy()  # makes a constant row exactly zero, whatever the rounding
-    values -= values.mean(axis=-1, keepdims=True)
+        if np.isnan(values).any():
+            return normalize(zero_for_nan(values, dtype), dtype)
+    values -= means
     length = np.sqrt(np.vecdot(values, values))[..., None]
     values /= np.where(length > 0, length, 1)
     return values
 
 
-def read_normalized(fc: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
-    """Some rows of FC, normalised, in float32, keeping no page of a mapped file in memory."""
+def read_normalized(
+    fc: np.ndarray, rows: slice | np.ndarray, dtype: DTypeLike = np.float32
+) -> np.ndarray:
+    """Some rows of FC, normalised, keeping few pages of a mapped file in memory, and none after."""
     positions = np.arange(*rows.indices(len(fc))) if isinstance(rows, slice) else rows
-    block = np.empty((len(positions), fc.shape[1]), np.float32)
-    for part in row_blocks(block, CACHED_VALUES):
-        block[part] = normalize(fc[positions[part]], np.float32)
-    release_pages(fc)
-    return block
+    unit = np.empty((len(positions), fc.shape[1]), dtype)
+    for block in row_blocks(unit):
+        for part in row_blocks(unit[block], CACHED_VALUES):
+            unit[block][part] = normalize(fc[positions[block][part]], dtype)
+        release_pages(fc)
+    return unit
 
 
 def release_pages(fc: np.ndarray) -> None:

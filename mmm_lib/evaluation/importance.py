@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mmm_lib.data.connectivity import row_blocks
+from mmm_lib.data.connectivity import row_blocks, zero_for_nan
 from mmm_lib.evaluation.draws import Draw
 from mmm_lib.evaluation.kshot import Protocol
 from mmm_lib.models.features import fc_edges
@@ -36,11 +36,10 @@ def haufe(
         shares = weights / weights.sum(axis=0)
         on_people = shares * (predicted - (shares * predicted).sum(axis=0))
     precision = np.result_type(values, np.float32)
-    importance = np.zeros((values.shape[1], *predicted.shape[1:]), precision)
+    importance = np.zeros((*predicted.shape[1:], values.shape[1]), precision)
     for rows in row_blocks(values):
-        block = np.nan_to_num(values[rows].astype(precision), copy=False)
-        importance += block.T @ on_people[rows].astype(precision)
-    return importance
+        importance += on_people[rows].T.astype(precision) @ zero_for_nan(values[rows], precision)
+    return importance.T
 
 
 def _centred(predictions: np.ndarray) -> np.ndarray:

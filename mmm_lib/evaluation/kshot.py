@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import delayed
-from threadpoolctl import threadpool_limits
 
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.scores import find_column
@@ -18,7 +17,7 @@ from mmm_lib.models.method import Fit, Method
 from mmm_lib.models.methods import check_match, choose_methods, paper_methods
 from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import seed_of
-from mmm_lib.workers import run_tasks
+from mmm_lib.workers import blas_limit, run_tasks
 
 PAPER_KS = (10, 20, 50, 100, 200)
 DRAWS_A_TASK = 25
@@ -126,7 +125,7 @@ def _run_draws(
     samples = [draw.sample(phenotypes, like) for draw in draws]
     records = []
     # One thread wherever a task runs, so that rounding does not depend on the workers.
-    with threadpool_limits(1, user_api="blas"):
+    with blas_limit(1):
         for index, method in enumerate(methods):
             for draw, fit in zip(draws, method.fit(features, samples), strict=True):
                 same = np.ones_like(draw.columns)

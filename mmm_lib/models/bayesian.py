@@ -129,30 +129,31 @@ def solve_bayesian(
     dof = rows.count - 1
     x, y = rows.centred(features), rows.centred(phenotypes - phenotypes[0])
     kernel = rows.centred(rows.centred(fc_kernel).T)
-    if matches is None:
-        matches = np.zeros((x.shape[1], y.shape[1]))
-    declared = np.count_nonzero(matches, axis=0) > 0
-    slopes = SLOPES if declared.any() else SLOPES[:1]
-    if declared.any():
+    declared, slopes, match = np.full(y.shape[1], False), SLOPES[:1], None
+    if matches is not None and matches.any():
+        declared, slopes, used = np.count_nonzero(matches, axis=0) > 0, SLOPES, matches.any(axis=1)
+        match = x[:, used] @ matches[used]
         # A prediction in standard deviations cannot rightly vary by more than one.
-        matches = matches * y.std(axis=0, ddof=1) / np.maximum((x @ matches).std(axis=0, ddof=1), 1)
+        size = y.std(axis=0, ddof=1) / np.maximum(match.std(axis=0, ddof=1), 1)
+        matches, match = matches * size, match * size
 
     possible = np.flatnonzero(prior.mixtures)
-    on_features, on_fc = (gains[possible] for gains in _gains(x, kernel, prior))
-    fits = [
-        _Mixture(x, kernel, *gains, y, matches, slopes)
-        for gains in zip(on_features, on_fc, strict=True)
-    ]
+    predictions, geometry = np.split(x, [len(prior.feature_scales)], axis=1)
+    parts = predictions * prior.feature_scales, geometry, kernel
+    gains = _gains(*parts, prior)[possible]
+    fits = [_Mixture(*_decomposed(*parts, gain), y, match) for gain in gains]
 
     # Axes: mixture, slope, strength, phenotype.
     log_prior = np.log(prior.mixtures[possible])[:, None, None, None] + _log_prior(slopes, declared)
     weights = special.softmax([fit.log_evidence for fit in fits] + log_prior, axis=(0, 1, 2))
-    feature_weights, of_people = matches * (slopes @ weights.sum(axis=(0, 2))), np.zeros(y.shape)
-    for fit, weight, feature_gains, fc_gain in zip(fits, weights, on_features, on_fc, strict=True):
-        own = fit.dual(weight)
-        feature_weights += (x * feature_gains).T @ own
-        of_people += fc_gain * own
-    dual = rows.spread(of_people)
+    duals = [fit.dual(weight) for fit, weight in zip(fits, weights, strict=True)]
+    on_predictions, on_geometry, on_fc = (_weighted_sum(column, duals) for column in gains.T)
+    feature_weights = (predictions * prior.feature_scales**2).T @ on_predictions
+    if geometry.size:
+        feature_weights = np.vstack([feature_weights, geometry.T @ on_geometry])
+    if declared.any():
+        feature_weights += matches * (slopes @ weights.sum(axis=(0, 2)))
+    dual = rows.spread(on_fc)
     intercept = rows.mean(phenotypes) - rows.mean(features) @ feature_weights
     intercept -= rows.mean(fc_kernel) @ dual
 
@@ -194,24 +195,33 @@ class _People:
 
     def spread(self, duals: np.ndarray) -> np.ndarray:
         """The transpose of `centred`."""
-        return ((duals - duals.mean(axis=0)) / self.sizes[:, None])[self.person]
+        centred = duals - duals.mean(axis=0)
+        if self.count == len(self.person):
+            return centred
+        return (centred / self.sizes[:, None])[self.person]
 
 
-def _gains(x: np.ndarray, kernel: np.ndarray, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
-    """For each mixture, the prior variance of each feature's weight, and the factor on log-FC."""
-    n_predictions, squares = len(prior.feature_scales), x.var(axis=0, ddof=1)
-    variances = np.array(
-        [
-            squares[:n_predictions] @ prior.feature_scales**2,
-            squares[n_predictions:].sum(),
-            np.trace(kernel) / (len(x) - 1),
-        ]
-    )
+def _gains(
+    predictions: np.ndarray, geometry: np.ndarray, kernel: np.ndarray, prior: Prior
+) -> np.ndarray:
+    """A row for each mixture: its factors on the kernels of these three, which are centred."""
+    traces = np.array([np.square(predictions).sum(), np.square(geometry).sum(), np.trace(kernel)])
+    variances = traces / (len(kernel) - 1)
     if prior.pooled:
         variances[0] += WEAK_VARIANCE
-    gains = prior.shares / np.where(variances > 1e-12, variances, np.inf)
-    on_geometry = np.repeat(gains[:, [1]], x.shape[1] - n_predictions, axis=1)
-    return np.hstack([gains[:, [0]] * prior.feature_scales**2, on_geometry]), gains[:, 2]
+    return prior.shares / np.where(variances > 1e-12, variances, np.inf)
+
+
+def _decomposed(
+    predictions: np.ndarray, geometry: np.ndarray, kernel: np.ndarray, gains: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues and vectors of one mixture's kernel. Those of value 0 may be missing."""
+    parts = zip((predictions, geometry), np.sqrt(gains[:2]), strict=True)
+    root = np.hstack([part * size if size else part[:, :0] for part, size in parts])
+    if gains[2] == 0 and root.shape[1] < len(root) / 2:
+        vectors, singular, _ = np.linalg.svd(root, full_matrices=False)
+        return singular**2, vectors
+    return np.linalg.eigh(root @ root.T + gains[2] * kernel)
 
 
 def _log_prior(slopes: np.ndarray, declared: np.ndarray) -> np.ndarray:
@@ -225,47 +235,42 @@ class _Mixture:
     """One kernel's regressions, with the axes slope, strength and phenotype."""
 
     def __init__(
-        self,
-        x: np.ndarray,
-        kernel: np.ndarray,
-        on_features: np.ndarray,
-        on_fc: float,
-        y: np.ndarray,
-        matches: np.ndarray,
-        slopes: np.ndarray,
+        self, eigenvalues: np.ndarray, vectors: np.ndarray, y: np.ndarray, match: np.ndarray | None
     ) -> None:
-        root = (x * np.sqrt(on_features))[:, on_features > 0]
-        if on_fc == 0 and root.shape[1] < len(x) / 2:
-            self.vectors, singular, _ = np.linalg.svd(root, full_matrices=False)
-            eigenvalues = singular**2
-        else:
-            eigenvalues, self.vectors = np.linalg.eigh(root @ root.T + on_fc * kernel)
-        self.slopes, self.inverse = slopes, 1 / (1 + np.outer(STRENGTHS, eigenvalues.clip(0)))
-        fitted, dof = 1 - self.inverse, len(x) - 1
+        self.vectors, self.inverse = vectors, 1 / (1 + np.outer(STRENGTHS, eigenvalues.clip(0)))
+        fitted, dof = 1 - self.inverse, len(y) - 1
 
         # The misfit of ``y - slope * match`` is a quadratic in the slope.
-        self.y = self.vectors.T @ y
-        misfit = (np.vecdot(y.T, y.T) - fitted @ self.y**2)[None]
-        self.match = np.zeros(1)
-        if len(slopes) > 1:
-            used = matches.any(axis=1)
-            match = x[:, used] @ matches[used]
-            self.match = self.vectors.T @ x[:, used] @ matches[used]
-            cross = np.vecdot(y.T, match.T) - fitted @ (self.y * self.match)
-            square = np.vecdot(match.T, match.T) - fitted @ self.match**2
-            misfit = misfit + slopes[:, None, None] * (slopes[:, None, None] * square - 2 * cross)
+        self.y, self.match = vectors.T @ y, None
+        misfit = (_column_products(y, y) - fitted @ self.y**2)[None]
+        if match is not None:
+            self.match, slopes = vectors.T @ match, SLOPES[:, None, None]
+            cross = _column_products(y, match) - fitted @ (self.y * self.match)
+            square = _column_products(match, match) - fitted @ self.match**2
+            misfit = misfit + slopes * (slopes * square - 2 * cross)
         misfit = np.maximum(misfit, np.finfo(float).tiny)
         self.log_evidence = (np.log(self.inverse).sum(axis=1)[:, None] - dof * np.log(misfit)) / 2
         # A left-out person's predictive variance, at the training people's mean precision.
-        self.left_out_variance = misfit / dof * len(x) / (dof - fitted.sum(axis=1))[:, None]
+        self.left_out_variance = misfit / dof * len(y) / (dof - fitted.sum(axis=1))[:, None]
 
     def dual(self, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of the regressions' duals, as far as the kernel sees them."""
         shrinkage = (STRENGTHS[:, None] * self.inverse).T
         rotated = shrinkage @ weights.sum(axis=0) * self.y
-        if len(self.slopes) > 1:
-            rotated -= shrinkage @ np.tensordot(self.slopes, weights, 1) * self.match
+        if self.match is not None:
+            rotated -= shrinkage @ np.tensordot(SLOPES, weights, 1) * self.match
         return self.vectors @ rotated
+
+
+def _weighted_sum(factors: np.ndarray, arrays: list[np.ndarray]) -> np.ndarray:
+    total = np.zeros(arrays[0].shape)
+    for index in np.flatnonzero(factors):
+        total += factors[index] * arrays[index]
+    return total
+
+
+def _column_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", left, right)
 
 
 def half_width(scale: np.ndarray | float, dof: float | None, coverage: float) -> np.ndarray:

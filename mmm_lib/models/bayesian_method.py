@@ -1,8 +1,8 @@
 """Our stacker as a method: what `solve_bayesian` reads, and what is kept of its posterior."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -85,6 +85,11 @@ class BayesianFit(Fit):
     def predict(self, features: Features) -> np.ndarray:
         towards = features.kernel(log_fc_edges, self.rows).T
         return self.posterior.predict(self.method.outputs(features), towards)
+
+    def of_first(self) -> Self:
+        arrays = {name: values for name, values in vars(self.posterior).items() if name != "dof"}
+        first = {name: values[..., :1] for name, values in arrays.items()}
+        return replace(self, posterior=replace(self.posterior, **first))
 
     def export(self, features: Features) -> LinearModel:
         posterior = self.posterior

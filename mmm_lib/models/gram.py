@@ -5,13 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mmm_lib.data.connectivity import (
-    BLOCK_VALUES,
-    normalize,
-    read_normalized,
-    release_pages,
-    row_blocks,
-)
+from mmm_lib.data.connectivity import BLOCK_VALUES, read_normalized, row_blocks
 from mmm_lib.models.devices import inner_products
 from mmm_lib.progress import progress
 
@@ -31,24 +25,18 @@ class CentredRows:
         self.fc, self.centre, self.dtype, self.device = fc, centre, np.dtype(dtype), device
         self.width = fc.shape[1]
 
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        panel = read_normalized(self.fc, rows, self.dtype)
+        if self.centre.any():
+            panel -= self.centre
+        return panel
+
     def blocks(self, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """The rows in blocks, each with its place within `rows`."""
         step = max(1, BLOCK_VALUES // self.width)
         for start in range(0, len(rows), step):
             place = slice(start, min(start + step, len(rows)))
-            if self.dtype == np.float32:
-                block = read_normalized(self.fc, rows[place])
-            else:
-                block = normalize(self.fc[rows[place]])
-                release_pages(self.fc)
-            block -= self.centre
-            yield place, block
-
-    def read(self, rows: np.ndarray) -> np.ndarray:
-        panel = np.empty((len(rows), self.width), self.dtype)
-        for place, block in self.blocks(rows):
-            panel[place] = block
-        return panel
+            yield place, self.read(rows[place])
 
     def gram(self, rows: np.ndarray, panel_values: int = PANEL_VALUES) -> np.ndarray:
         """``X @ X.T``. One panel of rows stays in memory while the later rows stream past it."""

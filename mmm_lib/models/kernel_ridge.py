@@ -71,6 +71,20 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self, X, reset=reset, skip_check_array=ready, ensure_all_finite="allow-nan"
         )
 
+    def _held_out(self, X: np.ndarray, y: np.ndarray, groups: ArrayLike | None) -> list[np.ndarray]:
+        everyone = np.arange(len(X))
+        if isinstance(self.cv, int) and groups is None and 2 <= self.cv <= len(X):
+            return np.array_split(everyone, self.cv)  # as KFold, which takes a tenth of a fit
+        folds = []
+        for train, test in check_cv(self.cv).split(X, y, groups):
+            if not np.array_equal(np.sort(np.concatenate([train, test])), everyone):
+                raise ValueError(
+                    "Expected each split to train on everyone not held out; one trains on "
+                    f"{len(train)} and holds out {len(test)} of {len(X)}. Use KFold or the like."
+                )
+            folds.append(np.asarray(test))
+        return folds
+
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit on X of shape (n_people, n_edges) and y of shape (n_people,) or (n_people, n)."""
         alphas = np.atleast_1d(np.asarray(self.alphas, dtype=float))
@@ -88,19 +102,11 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise ValueError(
                 f"X has {len(unit)} people and y has {len(values)}. Give one row a person."
             )
-        folds = []
-        for train, test in check_cv(self.cv).split(unit, values, groups):
-            if not np.array_equal(np.sort(np.concatenate([train, test])), np.arange(len(unit))):
-                raise ValueError(
-                    "Expected each split to train on everyone not held out; one trains on "
-                    f"{len(train)} and holds out {len(test)} of {len(unit)}. Use KFold or the like."
-                )
-            folds.append(np.asarray(test))
         fit = solve_kernel_ridge(
             unit @ unit.T,
             values.reshape(len(unit), -1).astype(float),
             alphas,
-            folds,
+            self._held_out(unit, values, groups),
             fit_intercept=self.fit_intercept,
             scoring=self.scoring,
         )

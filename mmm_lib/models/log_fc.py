@@ -5,13 +5,13 @@ Taming them lets the many smaller modes count. No other scan is involved, so not
 """
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
 from mmm_lib.data.connectivity import as_edges, normalize, row_blocks, to_matrix, vectorize
+from mmm_lib.workers import side_by_side
 
 KNEE = 0.5  # where the scale turns from linear to logarithmic, in root-mean-square eigenvalues
-BLOCK_EDGES = 2**19  # a block is held several times over, as square matrices in float64
+BLOCK_EDGES = 2**17  # a block is held several times over, and should stay in the cache
 
 
 def log_fc(fc: ArrayLike) -> np.ndarray:
@@ -36,8 +36,7 @@ def log_fc(fc: ArrayLike) -> np.ndarray:
     def fill(rows: slice) -> None:
         logs[rows] = _on_log_scale(normalize(edges[rows]))
 
-    # One thread, unless the caller has set joblib's `parallel_config`.
-    Parallel(require="sharedmem")(delayed(fill)(rows) for rows in row_blocks(edges, BLOCK_EDGES))
+    side_by_side(fill, list(row_blocks(edges, BLOCK_EDGES)))
     return logs
 
 

@@ -70,6 +70,10 @@ class Fit(ABC):
     def export(self, features: Features) -> Model:
         """The first phenotype's model, for any scans."""
 
+    def of_first(self) -> Self:
+        """A fit whose first phenotype is this one's. It may drop the others, to predict faster."""
+        return self
+
     def details(self) -> dict[str, Any]:
         """What `MetaMatching` shows of the first phenotype's fit, as attributes."""
         return {}

@@ -6,13 +6,15 @@ lambdas get their `H` from a Cholesky factor each, and a wide grid from one eige
 With fewer features than people, ridge on the features themselves is quicker than either.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import blas, lapack, qr
+
+from mmm_lib.workers import threads_for
 
 # The grids of the authors' replication code.
 WIDE_GRID = (
@@ -24,6 +26,7 @@ STACKER_GRID = (5.0, 10.0, 15.0, 20.0)
 MAX_FACTORS = 6  # beyond so many Cholesky factors, one eigendecomposition costs less
 MAX_CONDITION = 1e6
 MANY_COLUMNS = 100
+SMALL_BLOCK = 64
 
 # Squared errors of shape (n_folds, n_alphas, n_phenotypes), and the duals of chosen lambdas.
 Search = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
@@ -71,11 +74,12 @@ def solve_kernel_ridge(
     """
     alphas = np.asarray(alphas, dtype=float)
     well_posed = np.trace(kernel) < MAX_CONDITION * alphas.min()
-    if len(alphas) <= MAX_FACTORS and well_posed and not fit_intercept:
-        search = _by_cholesky(kernel, phenotypes, alphas, folds)
-    else:
-        interpolate = scoring == "squared_error" and phenotypes.shape[1] >= MANY_COLUMNS
-        search = _by_eigenvectors(kernel, phenotypes, alphas, folds, fit_intercept, interpolate)
+    interpolate = scoring == "squared_error" and phenotypes.shape[1] >= MANY_COLUMNS
+    with threads_for(len(kernel)):
+        if len(alphas) <= MAX_FACTORS and well_posed and not fit_intercept:
+            search = _by_cholesky(kernel, phenotypes, alphas, folds)
+        else:
+            search = _by_eigenvectors(kernel, phenotypes, alphas, folds, fit_intercept, interpolate)
     fit = _choose(search, phenotypes, alphas, folds, scoring)
     if fit_intercept:
         fit.intercept[:] = phenotypes.mean(axis=0) - kernel.mean(axis=0) @ fit.dual
@@ -115,16 +119,15 @@ def _choose(
     scoring: Scoring,
 ) -> KernelFit:
     errors, dual = search
-    sizes = np.array([len(fold) for fold in folds])
-    scores = -errors.sum(axis=0) / sizes.sum()
+    scores = errors.sum(axis=0) / -sum(map(len, folds))
     if scoring == "r2":
-        starts, held_out = sizes.cumsum() - sizes, phenotypes[np.concatenate(folds)]
-        held_out -= np.repeat(held_out[starts], sizes, axis=0)  # exact zeros for a constant fold
-        totals = np.add.reduceat(held_out**2, starts)
-        totals -= np.add.reduceat(held_out, starts) ** 2 / sizes[:, None]
-        varies = totals[:, None] > 0
-        r_squared = np.where(varies, 1 - errors / np.where(varies, totals[:, None], 1), 0)
-        scores = np.where(varies.any(axis=0), r_squared.sum(axis=0) / len(folds), scores)
+        totals = np.empty((len(folds), 1, phenotypes.shape[1]))
+        for places, held in _by_size(folds):
+            values = phenotypes[held] - phenotypes[held[:, :1]]  # exact zeros for a constant fold
+            totals[places, 0] = _sum_of_squares(values) - values.sum(axis=1) ** 2 / held.shape[1]
+        varies = totals > 0
+        unexplained = np.divide(errors, totals, out=np.ones_like(errors), where=varies)
+        scores = np.where(varies.any(axis=0), 1 - unexplained.sum(axis=0) / len(folds), scores)
     best = scores.argmax(axis=0)
     return KernelFit(dual(best), np.zeros(len(best)), alphas[best], scores)
 
@@ -141,26 +144,58 @@ def _chosen(by_alpha: np.ndarray, best: np.ndarray) -> np.ndarray:
 def _by_cholesky(
     kernel: np.ndarray, phenotypes: np.ndarray, alphas: np.ndarray, folds: Sequence[np.ndarray]
 ) -> Search:
-    # With kernel + lambda I = L L', H is R' R for R = inv(L). H itself is never formed.
-    roots = np.empty((len(alphas), *kernel.shape))  # each R', as LAPACK's order is Fortran's
+    n_people = len(kernel)
+    inverses = np.empty((len(alphas), n_people, n_people))
     duals = np.empty((len(alphas), *phenotypes.shape))
-    for alpha, root, dual in zip(alphas, roots, duals, strict=True):
-        root[:] = kernel
-        root.ravel()[:: len(kernel) + 1] += alpha
-        lower, _ = lapack.dpotrf(root.T, lower=True, overwrite_a=True)
-        _invert_lower(lower)
-        half = blas.dtrmm(1, lower, phenotypes.T, side=1, lower=True, trans_a=True)
-        dual[:] = blas.dtrmm(1, lower, half, side=1, lower=True, overwrite_b=True).T
-    errors = []
-    for fold in folds:
-        rows = roots[:, fold]
-        errors.append(_sum_of_squares(_solve_each(rows @ rows.mT, duals[:, fold])))
-    return np.array(errors), lambda best: _chosen(duals, best)
+    for alpha, inverse, dual in zip(alphas, inverses, duals, strict=True):
+        inverse[:] = kernel
+        inverse.ravel()[:: n_people + 1] += alpha
+        _invert_upper_half(inverse)
+        blas.dsymm(1, inverse.T, phenotypes.T, c=dual.T, side=1, lower=True, overwrite_c=True)
+    errors = np.empty((len(folds), len(alphas), phenotypes.shape[1]))
+    for places, held in _by_size(folds):
+        rows, columns = held[:, :, None], held[:, None]
+        upper = np.minimum(rows, columns) * n_people + np.maximum(rows, columns)
+        blocks = inverses.reshape(len(alphas), -1).take(upper, axis=1)
+        errors[places] = _solved_squares(blocks, duals.take(held, axis=1)).swapaxes(0, 1)
+    return errors, lambda best: _chosen(duals, best)
+
+
+def _by_size(folds: Sequence[np.ndarray]) -> Iterator[tuple[list[int], np.ndarray]]:
+    """Folds of one size, to be handled at once: their places in `folds`, and their people."""
+    for size in set(map(len, folds)):
+        places = [place for place, fold in enumerate(folds) if len(fold) == size]
+        yield places, np.array([folds[place] for place in places])
+
+
+def _solved_squares(blocks: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """The sums of squares of ``solve(blocks, sides)``, for positive definite blocks."""
+    size, n_columns = sides.shape[-2:]
+    if size >= 16 and n_columns < MANY_COLUMNS:
+        solved = np.ascontiguousarray(sides.mT)
+        each = zip(blocks.reshape(-1, size, size), solved.reshape(-1, n_columns, size), strict=True)
+        for block, side in each:
+            lapack.dposv(block.T, side.T, lower=True, overwrite_a=True, overwrite_b=True)
+        return np.vecdot(solved, solved)
+    if size <= SMALL_BLOCK:
+        return _sum_of_squares(np.linalg.inv(blocks) @ sides)
+    inverses = blocks.astype(float)
+    for inverse in inverses.reshape(-1, size, size):
+        _invert_upper_half(inverse)
+    whole = np.where(np.tri(size, dtype=bool), inverses.mT, inverses)
+    return _sum_of_squares(whole.astype(sides.dtype) @ sides)
+
+
+def _invert_upper_half(matrix: np.ndarray) -> None:
+    """Invert a positive definite matrix in place. Only its upper triangle is read and filled."""
+    lower, _ = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)  # Fortran's order
+    _invert_lower(lower)
+    lapack.dlauum(lower, lower=True, overwrite_c=True)
 
 
 def _invert_lower(lower: np.ndarray) -> None:
     """In place, and by halves, since LAPACK's own routine is slow beyond small blocks."""
-    if len(lower) <= 64:
+    if len(lower) <= SMALL_BLOCK:
         lower[:] = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
         return
     half = len(lower) // 2
@@ -169,11 +204,6 @@ def _invert_lower(lower: np.ndarray) -> None:
     _invert_lower(second)
     scaled = blas.dtrmm(-1, first, corner, side=1, lower=True)
     corner[:] = blas.dtrmm(1, second, scaled, lower=True, overwrite_b=True)
-
-
-def _solve_each(blocks: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """`np.linalg.solve`, which is slow for many right-hand sides."""
-    return np.linalg.inv(blocks) @ sides
 
 
 def _by_eigenvectors(
@@ -201,7 +231,7 @@ def _by_eigenvectors(
         rows = (held * scales).reshape(-1, len(eigenvalues))
         blocks = (rows @ held.T).reshape(len(needed), len(fold), -1)
         duals = (rows @ columns).reshape(len(needed), len(fold), -1)
-        errors.append(_sum_of_squares(_solve_each(blocks, duals)))
+        errors.append(_solved_squares(blocks, duals))
     return mixtures @ np.array(errors), lambda best: vectors @ (inverse[best].T * rotated)
 
 

@@ -8,6 +8,7 @@ formed once, and each unit takes its inactive people out of it.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +16,16 @@ from numba import njit
 
 MOMENTUM = np.float32(0.9)
 BATCH_SIZE = 32
-ZERO = np.float32(0)
+ZERO: Any = np.float32(0)  # a plain 0.0 would turn sums into float64
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     # Sums may be reordered, as in any BLAS, but NaN and infinity keep their meaning.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    jit = partial(njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
     try:
-        return njit(cache=True, **options)(function)
+        return jit(cache=True)(function)
     except RuntimeError:  # no folder is writable, as in some containers
-        return njit(**options)(function)
+        return jit(cache=False)(function)
 
 
 class Layer(NamedTuple):
@@ -158,7 +159,7 @@ def _add_rows(
     unit: int,
     kernel: np.ndarray,
     people: np.ndarray,
-    count: int,
+    count: int | np.int64,
     pulls: np.ndarray,
     factor: np.float32,
 ) -> None:

@@ -23,7 +23,8 @@ def refitted(x, y, alphas, folds, intercept):
         for fold in folds:
             rest = np.delete(np.arange(len(x)), fold)
             model = Ridge(alpha, fit_intercept=intercept).fit(x[rest], y[rest])
-            error += np.square(model.predict(x[fold]) - y[fold]).sum(axis=0) / len(x)
+            predicted = model.predict(x[fold]).reshape(len(fold), -1)
+            error += np.square(predicted - y[fold]).sum(axis=0) / len(x)
     return errors
 
 
@@ -38,6 +39,20 @@ def test_the_routes_for_few_lambdas_equal_refitting(seed, n, width, on_features)
     np.testing.assert_allclose(-fit.cv_scores, refitted(x, y, STACKER_GRID, folds, False))
     expected = Ridge(fit.alpha, fit_intercept=False).fit(x, y).predict(x)
     np.testing.assert_allclose(fit.predict(x @ x.T), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("n", [23, 92, 342])
+@pytest.mark.parametrize("columns", [1, 4, 100])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_folds_of_any_size_and_order_equal_refitting(n, columns, intercept):
+    x, y, folds = problem(n + columns, n, 15, columns)
+    folds = [np.random.default_rng(n).permutation(fold) for fold in folds]
+    fit = solve_kernel_ridge(
+        x @ x.T, y, (0.5, 5), folds, fit_intercept=intercept, scoring="squared_error"
+    )
+    errors = refitted(x, y, (0.5, 5), folds, intercept)
+    in_float32 = intercept and columns == 100
+    np.testing.assert_allclose(-fit.cv_scores, errors, rtol=1e-4 if in_float32 else 1e-9)
 
 
 @pytest.mark.parametrize(("seed", "n", "width"), [(0, 40, 300), (1, 40, 300), (2, 60, 20)])
