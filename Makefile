@@ -29,8 +29,8 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --doctest-modules mmm_lib tests
-	$(BIN)/pytest --nbval --nbval-current-env notebooks
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile \
+		--doctest-modules --nbval --nbval-current-env mmm_lib tests notebooks
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

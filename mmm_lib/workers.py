@@ -1,7 +1,7 @@
 """How work reaches joblib's workers, here or on a Dask cluster, and this machine's cores."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 from mmm_lib.progress import progress
 
 T = TypeVar("T")
+Result = TypeVar("Result")
 MOST_THREADS = 8
 SMALL_STUDY = 500
 
@@ -71,3 +72,15 @@ def side_by_side(function: Callable[[T], object], items: Sequence[T]) -> None:
     threads = min(max(blas_threads(), effective_n_jobs(None)), MOST_THREADS)
     with blas_limit(blas_threads() // threads), ThreadPoolExecutor(threads) as pool:
         list(pool.map(function, items))
+
+
+def one_ahead(function: Callable[[T], Result], items: Iterable[T]) -> Iterator[Result]:
+    """As `map`, in order, but a second core computes each result while the last one is used."""
+    with blas_limit(blas_threads() // 2), ThreadPoolExecutor(1) as pool:
+        waiting = None
+        for item in items:
+            ready, waiting = waiting, pool.submit(function, item)
+            if ready is not None:
+                yield ready.result()
+        if waiting is not None:
+            yield waiting.result()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from mmm_lib.analysis.cross_validation import COVARIATES
 from mmm_lib.analysis.design import Design
@@ -64,8 +64,10 @@ def corrected_estimate(values: pd.Series, folds: pd.DataFrame) -> Estimate:
     error = np.sqrt(variance * (1 / len(scores) + folds["n_test"].sum() / folds["n_train"].sum()))
     if error == 0:
         return Estimate(mean, mean, mean, float(mean == 0))
-    reach = float(stats.t.ppf(0.975, dof) * error)
-    return Estimate(mean, mean - reach, mean + reach, float(2 * stats.t.sf(abs(mean) / error, dof)))
+    reach = float(special.stdtrit(dof, 0.975) * error)
+    return Estimate(
+        mean, mean - reach, mean + reach, float(2 * special.stdtr(dof, -abs(mean) / error))
+    )
 
 
 def resampled_estimate(mean: float, resampled: np.ndarray) -> Estimate:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from mmm_lib.analysis.design import Design
 from mmm_lib.analysis.permutation import null_outcomes
@@ -32,7 +32,7 @@ def partial_r(design: Design, predicted: np.ndarray, permutations: int, seed: in
     )
     bends = sum(len(knots) - 2 for knots in fit.knots.values())
     dof = len(np.unique(design.groups)) - sum(covariates.terms().values()) - bends - 3
-    margin = stats.norm.ppf(0.975) / dof**0.5 if dof > 0 else np.inf
+    margin = special.ndtri(0.975) / dof**0.5 if dof > 0 else np.inf
     z = np.arctanh(np.clip(permuted[0], -0.999999, 0.999999))
     low, high = np.tanh([z - margin, z + margin]).tolist()
     return PartialR(float(permuted[0]), low, high, permuted)

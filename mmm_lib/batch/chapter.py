@@ -55,7 +55,7 @@ class Chapter:
             )
         return missing
 
-    def execute(self, parameters: Mapping[str, Any], out: Path) -> None:
+    def execute(self, parameters: Mapping[str, Any], out: Path, *, bar: bool = True) -> None:
         """Run with those of `parameters` that it declares, and write the result to `out`."""
         changed = {n: v for n, v in parameters.items() if self.defaults.get(n, v) != v}
         notebook = self._read()
@@ -66,8 +66,9 @@ class Chapter:
                 out,
                 out,
                 changed,
-                cwd=self.path.parent,
-                progress_bar={"desc": self.path.stem, "leave": False, "disable": None},
+                # papermill's own `cwd` would move every thread of this process.
+                resources={"metadata": {"path": str(self.path.parent)}},
+                progress_bar=bar and {"desc": self.path.stem, "leave": False, "disable": None},
                 request_save_on_cell_execute=False,
                 extra_arguments=["--log-level=CRITICAL"],
             )

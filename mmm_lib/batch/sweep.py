@@ -2,14 +2,15 @@
 
 import ast
 import json
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from glob import glob
 from pathlib import Path
 from typing import Any
 
 from mmm_lib.batch.chapter import PATH_SUFFIXES, Chapter
+from mmm_lib.batch.kernels import run_chapters
 from mmm_lib.batch.render import discard_site
 from mmm_lib.models.splits import seed_of
 from mmm_lib.reproduction.study import SHIPPED, StudyFile, load_study
@@ -87,38 +88,43 @@ class BookRun:
             return f"its data were not found (see `mmm fetch`, and `{'`, `'.join(missing)}`)"
         return None
 
-    def execute(self, chapters: Sequence[Chapter], chosen: Sequence[Chapter]) -> list[Path]:
+    def execute(
+        self, chapters: Sequence[Chapter], chosen: Sequence[Chapter], at_once: int = 1
+    ) -> list[Path]:
         """Fill ``notebooks/``, and return those that ran. The others keep their stored outputs."""
         discard_site(self.folder / "html")
         failure = None
-        with atomic_folder(self.folder, overwrite=True, marker=RECORD) as partial:
-            (partial / RECORD).write_text(self.record, encoding="utf-8")
+        with atomic_folder(self.folder, overwrite=True, marker=RECORD) as staged:
+            (staged / RECORD).write_text(self.record, encoding="utf-8")
+            notebooks = staged / "notebooks"
+            due = [c for c in chapters if not self._keeps_outputs(c, chosen, notebooks)]
+            bar = min(at_once, len(due)) == 1
+            tasks = {
+                self._label(c): partial(
+                    c.execute, self.parameters, notebooks / c.path.name, bar=bar
+                )
+                for c in due
+            }
             try:
-                executed = self._fill(partial / "notebooks", chapters, chosen)
+                run_chapters(tasks, at_once)
             except ValueError as error:  # the notebook with the traceback is kept
-                failure = str(error).replace(str(partial), str(self.folder.resolve()))
+                failure = str(error).replace(str(staged), str(self.folder.resolve()))
         if failure is not None:
             raise ValueError(failure)
-        return [self.folder.resolve() / "notebooks" / path.name for path in executed]
+        return [self.folder.resolve() / "notebooks" / chapter.path.name for chapter in due]
 
-    def _fill(
-        self, notebooks: Path, chapters: Sequence[Chapter], chosen: Sequence[Chapter]
-    ) -> list[Path]:
-        executed = []
-        for chapter in chapters:
-            out = notebooks / chapter.path.name
-            label = f"{self.folder.name}: {chapter.path.stem}"
-            if chapter.path not in [other.path for other in chosen]:
-                chapter.copy(out, NOT_RUN.format("other chapters were asked for"))
-            elif reason := self._obstacle(chapter):
-                chapter.copy(out, NOT_RUN.format(reason))
-                print(f"{label} keeps its stored outputs, because {reason}")
-            else:
-                start = time.monotonic()
-                chapter.execute(self.parameters, out)
-                print(f"{label} ({time.monotonic() - start:.0f} s)", flush=True)
-                executed.append(out)
-        return executed
+    def _label(self, chapter: Chapter) -> str:
+        return f"{self.folder.name}: {chapter.path.stem}"
+
+    def _keeps_outputs(self, chapter: Chapter, chosen: Sequence[Chapter], notebooks: Path) -> bool:
+        """Copy a chapter that will not run, with a note of the reason."""
+        reason: str | None = "other chapters were asked for"
+        if chapter.path in [other.path for other in chosen]:
+            if (reason := self._obstacle(chapter)) is None:
+                return False
+            print(f"{self._label(chapter)} keeps its stored outputs, because {reason}")
+        chapter.copy(notebooks / chapter.path.name, NOT_RUN.format(reason))
+        return True
 
 
 def plan_runs(

@@ -26,6 +26,12 @@ def add_commands(commands: Any) -> None:
     add("--chapters", nargs="+", default=[], metavar="NN", help="run only these, such as 04 10")
     add("--out", type=Path, default=Path("runs/books"), metavar="DIR", help="default: runs/books")
     add("--overwrite", action="store_true", help="replace a run that had other settings")
+    add(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="chapters to run at once (default: up to 4 for smoke and book, and else 1)",
+    )
     add("--book", **book)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--html", type=Path, metavar="DIR", help="where to render a single run")
@@ -50,6 +56,7 @@ def _check_tools() -> None:
 def _book(arguments: argparse.Namespace) -> None:
     _check_tools()
     from mmm_lib.batch.chapter import Chapter
+    from mmm_lib.batch.kernels import affordable_kernels
     from mmm_lib.batch.render import MARKER, render
     from mmm_lib.batch.sweep import find_chapters, is_shipped, plan_runs, read_parameters
     from mmm_lib.storage import check_output_folder
@@ -61,17 +68,22 @@ def _book(arguments: argparse.Namespace) -> None:
         chapter.missing_data(parameters)
     if (arguments.html or arguments.refresh) and len(studies) * len(seeds) > 1:
         raise ValueError("Expected one study and one seed with --html or --refresh; got several.")
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise ValueError(f"Expected --jobs of 1 or more; got {arguments.jobs}.")
+    # Another study, or a reader's own data, may need most of the memory for one chapter.
+    is_light = set(studies) <= {"smoke", "book"} and not parameters
+    at_once = arguments.jobs or (affordable_kernels() if is_light else 1)
     if arguments.html:
         check_output_folder(arguments.html, overwrite=True, marker=MARKER)
     if arguments.refresh:
         if parameters or not is_shipped(studies[0]):
             raise ValueError("Stored outputs must rerun anywhere: use a shipped study, without -p.")
         (run,) = plan_runs(studies, seeds, {}, arguments.out / "refresh", overwrite=True)
-        for path in run.execute(chosen, chosen):
+        for path in run.execute(chosen, chosen, at_once):
             Chapter(path).copy(book / "notebooks" / path.name)
         return
     for run in plan_runs(studies, seeds, parameters, arguments.out, arguments.overwrite):
-        run.execute(chapters, chosen)
+        run.execute(chapters, chosen, at_once)
         if not arguments.no_render:
             html = arguments.html or run.folder / "html"
             render(book, run.folder / "notebooks", html)

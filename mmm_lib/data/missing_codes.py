@@ -43,9 +43,15 @@ def undeclared_codes(values: np.ndarray, name: str) -> list[int]:
     return sorted(map(int, found))
 
 
+def _is_code(values: np.ndarray) -> np.ndarray:
+    found = values == np.round(values)  # quick, and it leaves few values of most columns
+    found[found] = np.isin(values[found], CODES)
+    return found
+
+
 def _far_codes(values: np.ndarray) -> list[float]:
     """Such as 99, 999 and -9999."""
-    suspect = np.isin(values, CODES)
+    suspect = _is_code(values)
     others = values[~suspect]
 
     def is_far(code: float, count: int) -> bool:
@@ -64,7 +70,7 @@ def _far_codes(values: np.ndarray) -> list[float]:
 
 def _far_piles(values: np.ndarray) -> list[float]:
     """Any other whole number that recurs far beyond the rest, such as 555 or -32768."""
-    distinct, counts = np.unique(values[~np.isin(values, CODES)], return_counts=True)
+    distinct, counts = np.unique(values[~_is_code(values)], return_counts=True)
     if len(distinct) <= MIN_VALUES:
         return []
     found = []
@@ -78,7 +84,7 @@ def _far_piles(values: np.ndarray) -> list[float]:
 
 def _low_codes(values: np.ndarray, name: str) -> np.ndarray:
     """0 and -1 to -9 below a positive measure. A count's 0 and a change's -1 adjoin the rest."""
-    values = values[(values >= -9) | ~np.isin(values, CODES)]
+    values = values[(values >= -9) | ~_is_code(values)]
     below, positive = values[values <= 0], values[values > 0]
     codes, counts = np.unique(below[below < 0], return_counts=True)
     if len(positive) < MIN_VALUES or len(codes) > 3 or not np.isin(codes, LOW_CODES).all():
@@ -106,6 +112,6 @@ def _low_codes(values: np.ndarray, name: str) -> np.ndarray:
 
 def _nines(values: np.ndarray) -> list[int]:
     """9 beside a short rating scale."""
-    others = values[(values != 9) & ~np.isin(values, CODES)]
+    others = values[(values != 9) & ~_is_code(values)]
     is_scale = len(others) >= MIN_VALUES and np.isin(others, range(6)).all() and np.ptp(others) > 0
     return [9] if is_scale and np.sum(values == 9) >= PILE else []

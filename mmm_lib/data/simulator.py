@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.connectivity import vectorize
 from mmm_lib.progress import progress
 from mmm_lib.storage import PathLike, atomic_file
+from mmm_lib.workers import one_ahead
 
 NETWORKS = ("Vis", "SomMot", "DorsAttn", "SalVentAttn", "Limbic", "Cont", "Default")
 DOMAINS = ("body", "cognition", "mental_health", "personality")
@@ -150,12 +151,18 @@ class Population:
         global_signal = self._global_signal * (not design.global_signal_regression)
 
         step = max(1, 2**20 // self.n_parcels**2)
-        for start in progress(range(0, len(traits), step), f"Simulating {design.name}"):
+
+        def draw(start: int) -> tuple[np.ndarray, np.ndarray]:
             shifts = (traits[start : start + step] @ trait_map).reshape(-1, *baseline.shape)
             loadings = np.empty((len(shifts), self.n_parcels, len(NETWORKS) + 1), np.float32)
             loadings[..., :-1] = baseline + shifts + PRIVATE_SD * rng.standard_normal(shifts.shape)
             loadings[..., -1] = global_signal
-            yield vectorize(_sample_correlations(loadings, rng))
+            return loadings, _draw_root(loadings.shape, rng)
+
+        # Random numbers take half of the time, so the next block's are drawn meanwhile.
+        starts = progress(range(0, len(traits), step), f"Simulating {design.name}")
+        for loadings, root in one_ahead(draw, starts):
+            yield vectorize(_correlations(loadings, root))
 
     def phenotype_directions(self, design: CohortDesign) -> pd.DataFrame:
         """A row a phenotype: its covariance with each trait. Its variance is 1."""
@@ -169,13 +176,13 @@ class Population:
             self.domains[domain] + 0.25 * rng.standard_normal((count, 4)) @ self.domains
         )
         # A phenotype's own part varies in size, so some resemble no source phenotype.
-        private = PRIVATE_SHARE * _spread(stats.expon, domain, rng)[:, None]
+        private = PRIVATE_SHARE * _spread(scipy.stats.expon, domain, rng)[:, None]
         directions = _unit(
             (1 - FACET_SHARE) ** 0.5 * general
             + FACET_SHARE**0.5 * _unit(facets)
             + private**0.5 * self.random_directions(count, rng)
         )
-        strength = _spread(stats.gamma(6, scale=1 / 6), domain, rng)
+        strength = _spread(scipy.stats.gamma(6, scale=1 / 6), domain, rng)
         signal = np.minimum(design.signal * DOMAIN_SIGNAL[domain] * strength, 0.85)
         sign = rng.choice([1, -1], count, p=[0.7, 0.3])
         numbers = pd.Series(domain).groupby(domain).cumcount() + 1
@@ -236,7 +243,7 @@ def _domain_of_each(design: CohortDesign) -> np.ndarray:
 
 
 def _spread(
-    distribution: stats.rv_continuous, domain: np.ndarray, rng: np.random.Generator
+    distribution: "scipy.stats.rv_continuous", domain: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Evenly spaced quantiles in random order, so that each domain's mean hardly varies by seed."""
     quantiles = np.empty(len(domain))
@@ -245,19 +252,25 @@ def _spread(
     return distribution.ppf(quantiles)
 
 
-def _sample_correlations(loadings: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _draw_root(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """For loadings of this shape, Bartlett's random triangle. What lies above it is ignored."""
+    n_people, n_parcels, n_factors = shape
+    size = n_factors + n_parcels
+    diagonal = np.arange(min(size, N_TIMES))
+    root = rng.standard_normal((n_people, size, len(diagonal)), dtype=np.float32)
+    root[:, diagonal, diagonal] = (
+        rng.chisquare(N_TIMES - diagonal, (n_people, len(diagonal))) ** 0.5
+    )
+    return root
+
+
+def _correlations(loadings: np.ndarray, root: np.ndarray) -> np.ndarray:
     """Correlations over `N_TIMES` of ``loadings @ factors + noise``, all standard normal.
 
     Bartlett's decomposition gives the same distribution from a triangle of random numbers.
     """
-    n_people, n_parcels, n_factors = loadings.shape
-    size = n_factors + n_parcels
-    diagonal = np.arange(min(size, N_TIMES))
-    root = rng.standard_normal((n_people, size, len(diagonal)), dtype=np.float32)
-    root *= np.tri(size, len(diagonal), -1, dtype=np.float32)
-    root[:, diagonal, diagonal] = (
-        rng.chisquare(N_TIMES - diagonal, (n_people, len(diagonal))) ** 0.5
-    )
+    n_factors = loadings.shape[2]
+    root = root * np.tri(*root.shape[1:], dtype=np.float32)
     series = loadings @ root[:, :n_factors] + root[:, n_factors:]
     series /= np.sqrt(np.vecdot(series, series))[..., None]
     return series @ series.transpose(0, 2, 1)

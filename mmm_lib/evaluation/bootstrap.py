@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # its `stats` is slow to load, and loads on first use
 
 from mmm_lib.evaluation.kshot import mean_over_phenotypes
 
@@ -47,7 +47,7 @@ def compare_methods(bootstrap_scores: pd.DataFrame) -> pd.DataFrame:
         table = pd.concat(tests, names=["target", "metric", "method_a", "method_b"]).reset_index()
         table = table.rename(columns={"mean": "difference", "std": "sd"})
         z = np.where(table["difference"] == 0, 0, table["difference"].abs() / table["sd"])
-        table["p"] = 2 * stats.norm.sf(z)
-        table["q"] = stats.false_discovery_control(table["p"])
+        table["p"] = 2 * scipy.stats.norm.sf(z)
+        table["q"] = scipy.stats.false_discovery_control(table["p"])
         tables.append(table.assign(significant=table["q"] <= FDR))
     return pd.concat(tables, ignore_index=True)

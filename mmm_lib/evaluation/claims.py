@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from mmm_lib.models.sources.model import STACKING_METHODS
 
@@ -65,7 +65,7 @@ def _related(gains: pd.DataFrame | None) -> Finding:
     holds, evidence = [], []
     for target, rows in [] if gains is None else gains.groupby("target", sort=False):
         if len(rows) >= 5:
-            rho, p = stats.spearmanr(rows["relatedness"], rows["gain"])
+            rho, p = scipy.stats.spearmanr(rows["relatedness"], rows["gain"])
             holds.append(bool(rho > 0 and p < 0.05))
             evidence.append(f"{target}: rank correlation {rho:.2f}, p = {p:.1g}")
     return holds, "; ".join(evidence)

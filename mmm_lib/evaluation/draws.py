@@ -77,7 +77,7 @@ def make_draws(
                 inner_seed = int(rng.integers(2**62))
                 again = _too_alike(values[np.ix_(train, waiting)]) | (len(set(train)) < MIN_PEOPLE)
                 if not again.all():
-                    test = np.setdiff1d(eligible, train)
+                    test = np.delete(eligible, eligible.searchsorted(train))
                     draws.append(Draw(repeat, waiting[~again], train, test, inner_seed))
                 waiting = waiting[again]
             skipped[waiting] = True

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import mmm_lib as mmm
-from mmm_lib.data.simulator import DESIGNS, N_TIMES, Population, _sample_correlations
+from mmm_lib.data.simulator import DESIGNS, N_TIMES, Population, _correlations, _draw_root
 
 
 def test_designs_have_the_papers_sizes():
@@ -47,7 +47,8 @@ def test_people_and_structure_have_separate_seeds(tmp_path):
 def test_sampling_noise_equals_that_of_real_time_series():
     rng = np.random.default_rng(0)
     loadings = rng.normal(size=(4, 2)).astype(np.float32)
-    fast = mmm.vectorize(_sample_correlations(np.tile(loadings, (2000, 1, 1)), rng))
+    many = np.tile(loadings, (2000, 1, 1))
+    fast = mmm.vectorize(_correlations(many, _draw_root(many.shape, rng)))
     series = rng.normal(size=(2000, N_TIMES, 2)) @ loadings.T + rng.normal(size=(2000, N_TIMES, 4))
     slow = mmm.vectorize([mmm.connectivity(one) for one in series])
     np.testing.assert_allclose(fast.mean(axis=0), slow.mean(axis=0), atol=0.006)

@@ -21,6 +21,8 @@ def who_was_measured(cohort: Cohort, scores: pd.DataFrame) -> tuple[Measured, li
     ages = pd.Series(np.nan if column is None else scores[column].to_numpy(), range(len(cohort)))
 
     def among(rows: np.ndarray) -> Measured:
+        if column is None:
+            return Measured(len(pd.unique(cohort.people[rows])), None)
         by_person = ages[rows].groupby(cohort.people[rows]).first()
         spread = by_person.quantile([0, 0.5, 1]).round(1)
         return Measured(len(by_person), Ages(*spread) if by_person.count() else None)

@@ -1,0 +1,69 @@
+"""Run several chapters at once. Alone, one keeps the cores idle while it imports and draws."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+
+import joblib
+import psutil
+from tqdm import tqdm
+
+from mmm_lib.progress import progress
+
+MOST_KERNELS = 4
+BYTES_PER_KERNEL = 2.5e9  # with its workers, under the `book` study
+
+
+def affordable_kernels() -> int:
+    """One more than there are cores, since a chapter may have to wait for another's result."""
+    by_memory = int(psutil.virtual_memory().available / BYTES_PER_KERNEL)
+    return max(1, min(joblib.cpu_count() + 1, by_memory, MOST_KERNELS))
+
+
+def run_chapters(chapters: Mapping[str, Callable[[], object]], at_once: int) -> None:
+    """Call each, and print its label and time. After a failure, no other chapter starts."""
+
+    def run(label: str) -> None:
+        start = time.monotonic()
+        chapters[label]()
+        tqdm.write(f"{label} ({time.monotonic() - start:.0f} s)")
+
+    at_once = min(at_once, len(chapters))
+    if at_once <= 1:
+        for label in chapters:
+            run(label)
+        return
+    with _threads_of_kernels(joblib.cpu_count() // at_once), ThreadPoolExecutor(at_once) as pool:
+        try:
+            running = as_completed([pool.submit(run, label) for label in chapters])
+            for finished in progress(running, "Chapters", len(chapters)):
+                finished.result()
+        except (KeyboardInterrupt, SystemExit):
+            pool.shutdown(wait=False, cancel_futures=True)
+            _stop_kernels()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _threads_of_kernels(count: int) -> Iterator[None]:
+    """Kernels read their share of the cores from the environment, unless the user has set one."""
+    name = "OMP_NUM_THREADS"
+    if name in os.environ:
+        yield
+        return
+    os.environ[name] = str(max(count, 1))
+    try:
+        yield
+    finally:
+        del os.environ[name]
+
+
+def _stop_kernels() -> None:
+    """Ctrl+C does not reach them."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            process.terminate()
