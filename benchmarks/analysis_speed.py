@@ -66,23 +66,18 @@ class Version:
         """Its seconds, from start-up to the last file."""
         return timed(lambda: self.python(COMMAND, arguments))[1]
 
-    def abide(self, people: int, repeats: int = 20) -> float:
+    def abide(self, people: int) -> float:
         return self.command(
-            f"analyze --fc {people}.npz --phenotypes {people}.csv --target age --repeats {repeats} "
-            f"--sources {self.name}_sources --out {self.name}_{people}_{repeats}"
+            f"analyze --fc {people}.npz --phenotypes {people}.csv --target age "
+            f"--sources {self.name}_sources --out {self.name}_{people}"
         )
 
-    def seconds(self, *, extrapolate: bool) -> dict[str, float]:
+    def seconds(self) -> dict[str, float]:
         self.python(TRAIN, f"{self.name}_sources")
         computing, drawing = map(float, self.python(ANALYZE_THEN_DRAW, f"{self.name}_100").split())
-        if extrapolate:  # every repeat costs the same, and all twenty would take minutes
-            one, four = self.abide(1000, 1), self.abide(1000, 4)
-            large = one + 19 * (four - one) / 3
-        else:
-            large = self.abide(1000)
-        rows = dict(zip(AT_LEAST, (computing, self.abide(300), large), strict=True))
+        rows = dict(zip(AT_LEAST, (computing, self.abide(300), self.abide(1000)), strict=True))
         predicting = self.command(
-            f"predict {self.name}_300_20/model --fc new.npz --phenotypes new.csv "
+            f"predict {self.name}_300/model --fc new.npz --phenotypes new.csv "
             f"--out {self.name}_new.tsv"
         )
         return rows | {
@@ -111,12 +106,7 @@ def run(earlier_checkout: Path) -> pd.DataFrame:
         earlier = Version("earlier", earlier_checkout, folder)
         earlier.python(FULL_SIZE_SOURCES)
         now = Version("now", Path(__file__).parents[1], folder)
-        table = pd.DataFrame(
-            {
-                "earlier_s": earlier.seconds(extrapolate=True),
-                "now_s": now.seconds(extrapolate=False),
-            }
-        )
+        table = pd.DataFrame({"earlier_s": earlier.seconds(), "now_s": now.seconds()})
     table["ratio"] = table["earlier_s"] / table["now_s"]
     table["at_least"] = pd.Series(AT_LEAST)
     return table.assign(holds=~(table["ratio"] < table["at_least"]))

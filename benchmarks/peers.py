@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,12 @@ from mmm_lib.models.sources.ridge import fit_source_ridge
 from mmm_lib.models.splits import validation_mask
 from mmm_lib.models.transfer import Problem, fine_tune
 
-Timing = tuple[np.ndarray, float]
+Timing = tuple[Any, float]
 
 
 def _row(work: str, peer: str, floor: float, ours: Timing, theirs: Timing, atol: float) -> dict:
     """Both sides give predictions with a row a fit. A near tie may go to another lambda or rate."""
-    agreeing = np.mean(np.abs(ours[0] - theirs[0]).max(axis=1) <= atol)
+    agreeing = np.mean(np.abs(np.vstack(ours[0]) - np.vstack(theirs[0])).max(axis=1) <= atol)
     ratio = theirs[1] / ours[1]
     return {
         "work": work,
@@ -60,13 +61,13 @@ def stacking(run: mmm.Run, repeats: int = 10) -> list[dict]:
     def splits(rows: np.ndarray, folds: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
         return [(np.delete(np.arange(len(rows)), fold), fold) for fold in folds]
 
-    def ours(kernel: np.ndarray) -> np.ndarray:
+    def ours(kernel: np.ndarray) -> list[np.ndarray]:
         predictions = []
         for rows, y, folds in cases:
             towards = kernel[rows]
             dual = solve_kernel_ridge(towards[:, rows], y, STACKER_GRID, folds).dual
             predictions.append(dual.T @ towards)
-        return np.vstack(predictions)
+        return predictions
 
     def grid_search() -> np.ndarray:
         return np.array(
@@ -79,14 +80,14 @@ def stacking(run: mmm.Run, repeats: int = 10) -> list[dict]:
             ]
         )
 
-    def himalaya() -> np.ndarray:
+    def himalaya() -> list[np.ndarray]:
         predictions = []
         for rows, y, folds in cases:
             options = {"cv": splits(rows, folds), "solver_params": {"score_func": r2_score}}
             model = KernelRidgeCV(STACKER_GRID, kernel="precomputed", warn=False, **options)
             towards = kernel[rows]
             predictions.append(model.fit(towards[:, rows], y).predict(towards.T).T)
-        return np.vstack(predictions)
+        return predictions
 
     work = "K-shot stacking"
     with threadpool_limits(1):

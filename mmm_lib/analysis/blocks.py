@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import scipy
-from scipy import sparse
+from scipy import sparse, stats
 
 from mmm_lib.analysis.design import Design
 from mmm_lib.data.connectivity import zero_for_nan
@@ -63,4 +62,4 @@ def block_test(statistics: np.ndarray) -> pd.DataFrame:
     sizes = np.abs(_standardised(statistics.T, np.ones(statistics.shape[1])))
     null = np.sort(sizes, axis=None)
     p = 1 - null.searchsorted(sizes[0] * (1 - 1e-6)) / null.size
-    return pd.DataFrame({"p": p, "q": scipy.stats.false_discovery_control(p)})
+    return pd.DataFrame({"p": p, "q": stats.false_discovery_control(p)})

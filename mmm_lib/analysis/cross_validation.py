@@ -14,7 +14,7 @@ from mmm_lib.evaluation.metrics import pearson_r
 from mmm_lib.models.features import Features
 from mmm_lib.models.method import Fit, Sample
 from mmm_lib.models.methods import get_method
-from mmm_lib.workers import blas_limit, blas_threads, run_tasks
+from mmm_lib.workers import blas_limit, blas_threads, run_tasks, threads_for
 
 COVARIATES = "covariates"
 
@@ -75,7 +75,8 @@ def predict_fold(
 ) -> dict[str, Prediction]:
     """Each method's predictions of every scan, from the fold's training rows of `outcomes`."""
     training, scans = Training(design, fold, outcomes), np.arange(len(design.rows))
-    return {m: training.predict(training.fit(m, features), features, scans) for m in methods}
+    with threads_for(len(fold.train)):
+        return {m: training.predict(training.fit(m, features), features, scans) for m in methods}
 
 
 class CrossValidation(NamedTuple):
@@ -105,7 +106,8 @@ def cross_validate(
 ) -> CrossValidation:
     """Fit and test every method in every fold, on each column of `outcomes`."""
     tasks = [delayed(_one_fold)(design, features, methods, fold, outcomes) for fold in folds]
-    with blas_limit(blas_threads() // max(1, effective_n_jobs(None))):
+    each = blas_threads() // max(1, effective_n_jobs(None))
+    with blas_limit(each), threads_for(len(design.rows)):
         parts = list(run_tasks(tasks, "Cross-validating", n_jobs=None))
     sizes = [design.count(fold.test) for fold in folds]
     names = parts[0].r

@@ -8,7 +8,7 @@ from typing import Any
 from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import LokyBackend, get_active_backend
 
-from mmm_lib.workers import MOST_THREADS, blas_threads, threads_for
+from mmm_lib.workers import MOST_THREADS, blas_threads
 
 MEMORY = 4e9  # for all the workers that start unasked
 BYTES_PER_PAIR = 100  # what one fold's fit holds for each pair of scans
@@ -30,5 +30,5 @@ def shared_cores(n_jobs: int | None, n_scans: int) -> Iterator[None]:
             "backend": "threading",
             "n_jobs": n_jobs or min(blas_threads(), MOST_THREADS, affordable),
         }
-    with parallel_config(**settings), threads_for(n_scans):
+    with parallel_config(**settings):
         yield

@@ -1,6 +1,8 @@
 """Run several chapters at once. Alone, one keeps the cores idle while it imports and draws."""
 
 import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -25,10 +27,19 @@ def affordable_kernels() -> int:
 def run_chapters(chapters: Mapping[str, Callable[[], object]], at_once: int) -> None:
     """Call each, and print its label and time. After a failure, no other chapter starts."""
 
+    stopped = threading.Event()
+
     def run(label: str) -> None:
+        if stopped.is_set():
+            return
         start = time.monotonic()
-        chapters[label]()
+        try:
+            chapters[label]()
+        except BaseException:
+            stopped.set()
+            raise
         tqdm.write(f"{label} ({time.monotonic() - start:.0f} s)")
+        sys.stdout.flush()
 
     at_once = min(at_once, len(chapters))
     if at_once <= 1:
@@ -41,11 +52,9 @@ def run_chapters(chapters: Mapping[str, Callable[[], object]], at_once: int) -> 
             for finished in progress(running, "Chapters", len(chapters)):
                 finished.result()
         except (KeyboardInterrupt, SystemExit):
-            pool.shutdown(wait=False, cancel_futures=True)
+            stopped.set()
             _stop_kernels()
             raise
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

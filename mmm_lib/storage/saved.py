@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,16 +96,14 @@ class SavedFormat:
                 f"Expected {self.what} of format 1 to {self.version}; {path} has {header.format} "
                 f"of format {header.format_version}. Upgrade mmm_lib."
             )
-        with ThreadPoolExecutor(1) as pool:  # reading takes as long as checking
-            arrays = pool.submit(safetensors.numpy.load_file, path / self.weights)
-            for name, digest in ({self.weights: header.weights_sha256} | header.sha256).items():
-                if not (path / name).is_file():
-                    raise self._damaged(path, f"{name} is missing")
-                if checksum(path / name) != digest:
-                    raise self._damaged(path, f"{name} does not match its checksum")
+        for name, digest in ({self.weights: header.weights_sha256} | header.sha256).items():
+            if not (path / name).is_file():
+                raise self._damaged(path, f"{name} is missing")
+            if checksum(path / name) != digest:
+                raise self._damaged(path, f"{name} does not match its checksum")
         try:
             own = {name: fields[name] for name in fields if name not in _Header.model_fields}
-            yield schema.model_validate(own), arrays.result()
+            yield schema.model_validate(own), safetensors.numpy.load_file(path / self.weights)
         except ValidationError as error:
             raise self._damaged(path, f"{self.manifest} is not valid") from error
         except (KeyError, IndexError, ValueError, safetensors.SafetensorError) as error:

@@ -1,6 +1,13 @@
 """``mmm book``, on a book of one tiny chapter."""
 
+import os
+import signal
+import subprocess
+import sys
+import time
+
 import nbformat
+import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
@@ -11,7 +18,7 @@ from mmm_lib.storage import atomic_folder, check_output_folder
 PARAMETERS = 'study = "book"\nseed = 0\nscale = 1\ndata_folder = ""'
 
 
-def write_chapter(book, text="Text.", code="print(study, seed * scale)", tags=()):
+def write_chapter(book, text="Text.", code="print(study, seed * scale)", tags=(), name="01_one"):
     cells = [
         new_markdown_cell(f"# Title\n\n{text}"),
         new_code_cell(PARAMETERS, metadata={"tags": ["parameters", *tags]}),
@@ -19,7 +26,7 @@ def write_chapter(book, text="Text.", code="print(study, seed * scale)", tags=()
     ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     notebook = new_notebook(cells=cells, metadata={"kernelspec": kernel})
-    nbformat.write(notebook, book / "notebooks" / "01_one.ipynb")
+    nbformat.write(notebook, book / "notebooks" / f"{name}.ipynb")
 
 
 def cells_of(folder):
@@ -60,6 +67,7 @@ def test_a_sweep_keeps_runs_apart_and_the_checkout_unchanged(book, capsys):
         ("smoke smoek", "got 'smoek'"),
         ("smoke --seeds 0 -1", "seed"),
         ("smoke --seeds 0 0", "would share"),
+        ("smoke --jobs 0", "--jobs of 1 or more"),
         ("smoke --chapters 7", "chapters among ['01_one']"),
         ("smoke --seeds 0 1 --html site", "one study and one seed"),
         ("smoke --html notebooks", "holds other files"),
@@ -94,6 +102,51 @@ def test_a_failing_chapter_is_named_and_replaces_nothing(book, capsys):
     assert "01_one.ipynb stopped with ZeroDivisionError" in capsys.readouterr().err
     assert cells_of(book) == before
     assert "division by zero" in str(cells_of(book / "runs/books/refresh/smoke-seed0"))
+
+
+MEET = """import os, pathlib, time
+pathlib.Path("{mine}").write_text(str(os.getpid()))
+deadline = time.monotonic() + 120
+while not pathlib.Path("{other}").exists():
+    assert time.monotonic() < deadline, "the other chapter never started"
+    time.sleep(0.02)
+print(os.environ.get("OMP_NUM_THREADS"))"""
+
+
+def test_chapters_run_side_by_side_and_share_the_cores(book, monkeypatch, capsys):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 6)
+    write_chapter(book, code=MEET.format(mine="a", other="b"))
+    write_chapter(book, code=MEET.format(mine="b", other="a"), name="02_two")
+    assert main(["book", "smoke", "--no-render", "--jobs", "2"]) == 0
+    assert cells_of(book / "runs/books/smoke-seed0")[-1].outputs[0].text == "3\n"
+    assert "OMP_NUM_THREADS" not in os.environ and book.samefile(".")
+    assert "02_two (" in capsys.readouterr().out
+
+
+def test_after_a_failure_no_chapter_starts_and_running_ones_finish(book, capsys):
+    write_chapter(book, code=MEET.format(mine="a", other="b") + "\n1 / 0")
+    write_chapter(book, code=MEET.format(mine="b", other="a") + "\ntime.sleep(2)", name="02_two")
+    write_chapter(book, name="03_three")
+    assert main(["book", "smoke", "--no-render", "--jobs", "2"]) == 2
+    assert "01_one.ipynb stopped with ZeroDivisionError" in capsys.readouterr().err
+    kept = sorted(path.stem for path in (book / "runs/books/smoke-seed0/notebooks").iterdir())
+    assert kept == ["01_one", "02_two"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ctrl_c_stops_every_kernel_and_leaves_nothing(book):
+    write_chapter(book, code=MEET.format(mine="a", other="never"))
+    write_chapter(book, code=MEET.format(mine="b", other="never"), name="02_two")
+    started = [book / "notebooks" / name for name in "ab"]
+    command = [sys.executable, "-m", "mmm_lib", "book", "smoke", "--no-render", "--jobs", "2"]
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL)) as run:
+        while run.poll() is None and not all(f.exists() and f.read_text() for f in started):
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) != 0
+    assert not any(psutil.pid_exists(int(file.read_text())) for file in started)
+    assert list((book / "runs/books").glob("*")) == []
 
 
 def test_without_its_data_a_chapter_says_so_unless_they_are_required(book, monkeypatch):
