@@ -16,6 +16,7 @@ import pandas as pd
 
 from benchmarks.measuring import timed
 
+HERE = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
 MAKE = ["make", "--assume-old=.venv/.installed", f"BIN={BIN}"]
 FIRST_CHAPTER = ["--chapters", "01", "--no-render", "--out", "_build/first", "--overwrite"]
@@ -38,9 +39,7 @@ def run(earlier: Path, names: list[str]) -> pd.DataFrame:
     rows = {}
     for name in names:
         command, least = ROWS[name]
-        before, now = (
-            seconds(command, at.resolve()) for at in (earlier, Path(__file__).parents[1])
-        )
+        before, now = seconds(command, earlier.resolve()), seconds(command, HERE)
         rows[name] = {"earlier_s": before, "now_s": now, "ratio": before / now, "at_least": least}
     return pd.DataFrame(rows).T
 

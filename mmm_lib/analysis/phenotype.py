@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -26,7 +25,7 @@ from mmm_lib.analysis.study_model import PhenotypeModel
 from mmm_lib.models.features import Features
 from mmm_lib.models.linear_model import LinearModel
 from mmm_lib.models.matches import matched_prediction, overruled
-from mmm_lib.models.method import Fit
+from mmm_lib.models.method import Fit, for_workers
 from mmm_lib.models.methods import get_method
 
 
@@ -41,9 +40,7 @@ class Procedure:
 
     @cached_property
     def kernels(self) -> Features:
-        """What the methods read, computed before any worker needs it, and without the scans."""
-        views = [get_method(name).views(self.features.sources) for name in self.methods]
-        return self.features.only(chain.from_iterable(needed or () for needed in views))
+        return for_workers(self.features, [get_method(name) for name in self.methods])
 
     def folds(self, design: Design, *, blind: bool = False) -> list[Fold]:
         """Two classes are balanced over the folds, unless these must be `blind` to them."""

@@ -13,7 +13,7 @@ from mmm_lib.data.scores import find_column
 from mmm_lib.evaluation.draws import Draw, check_k, make_draws
 from mmm_lib.evaluation.metrics import cod, pearson_r
 from mmm_lib.models.features import Features
-from mmm_lib.models.method import Fit, Method
+from mmm_lib.models.method import Fit, Method, for_workers
 from mmm_lib.models.methods import check_match, choose_methods, paper_methods
 from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import seed_of
@@ -72,11 +72,6 @@ class Protocol:
         declared = {find_column(columns, name): source for name, source in like.items()}
         return [declared.get(column) for column in columns]
 
-    def _for_workers(self, methods: Sequence[Method]) -> Features:
-        needed = [method.views(self.features.sources) for method in methods]
-        known = self.features.only(view for views in needed for view in views or ())
-        return self.features if None in needed else known
-
     def run(
         self,
         k: int,
@@ -96,7 +91,8 @@ class Protocol:
             raise ValueError(f"Expected repeats to be a whole number from 1; got {repeats!r}.")
         draws = make_draws(self.phenotypes, k, repeats, seed, bootstrap)
         chosen = [method for method in self.methods if methods is None or method.name in methods]
-        shared = (self._for_workers(chosen), self.phenotypes.to_numpy(), self.like, chosen, measure)
+        features = for_workers(self.features, chosen)
+        shared = (features, self.phenotypes.to_numpy(), self.like, chosen, measure)
         # Bound, not passed: Dask would keep an array argument on one worker, and lose it with it.
         run_draws = partial(_run_draws, *shared)
         tasks = [

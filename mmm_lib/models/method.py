@@ -137,3 +137,10 @@ class Method(ABC):
     def on(self, device: str) -> Self:
         """The method set to train on a device. Leave "auto" to `fit`, which runs in the worker."""
         return self
+
+
+def for_workers(features: Features, methods: Sequence[Method]) -> Features:
+    """What the methods read, computed before any worker needs it, and if possible no more."""
+    needed = [method.views(features.sources) for method in methods]
+    known = features.only(view for views in needed for view in views or ())
+    return features if None in needed else known

@@ -2,12 +2,8 @@
 
 import numpy as np
 
-from mmm_lib.data.connectivity import row_blocks
 from mmm_lib.models.features import Features, log_fc_edges, source_outputs
-from mmm_lib.models.log_fc import log_fc
 from mmm_lib.models.sources.model import SourceModel
-
-SCANS_A_BLOCK = 64
 
 
 def stacker_inputs(features: Features) -> np.ndarray:
@@ -17,9 +13,7 @@ def stacker_inputs(features: Features) -> np.ndarray:
         return features.values(source_outputs)
     if sources.mapping is None:
         return sources.pooled.predict(features.values(log_fc_edges))
-    blocks = row_blocks(features.edges, SCANS_A_BLOCK * features.edges.shape[1])
-    mapped = (sources.to_source_atlas(features.edges[rows]) for rows in blocks)
-    return np.vstack([sources.pooled.predict(log_fc(block)) for block in mapped])
+    return sources.predict_pooled(features.edges)
 
 
 def prediction_names(sources: SourceModel) -> list[str]:

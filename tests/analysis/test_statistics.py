@@ -112,6 +112,17 @@ def test_a_fold_equals_the_estimator_on_residuals(make_study, small_sources):
         np.testing.assert_allclose(sum(fit)[:, 0], expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_folds_kept_fit_is_that_of_the_phenotype_alone(make_study, small_sources, method):
+    cohort = make_study()
+    design, features = design_of(cohort, covariates="age"), Features(cohort.fc, small_sources)
+    folds, outcomes = repeated_folds(design, 3, 1, 0), next(permutation.null_outcomes(design, 5, 0))
+    kept = cross_validate(design, features, [method], folds, outcomes).fits
+    for fold, fit in zip(folds, kept, strict=True):
+        alone = predict_fold(design, features, [method], fold, outcomes[:, :1])[method]
+        np.testing.assert_allclose(fit, alone, atol=1e-9)
+
+
 def test_a_permutation_column_equals_a_rerun(make_study, small_sources):
     cohort = make_study(30, scans=2)
     design = design_of(cohort, covariates="age")

@@ -1,6 +1,7 @@
 """What a run computes, what it reuses, and which changes of code make it compute again."""
 
 import shutil
+import sys
 from collections import Counter
 
 import pandas as pd
@@ -119,3 +120,17 @@ def test_the_parts_add_up_to_the_table_of_kshot(undisturbed):
 
 def test_the_papers_methods_do_not_pay_for_the_pooled_models(undisturbed):
     assert mmm.Run("smoke", cache=undisturbed.parent / "cache").sources.pooled is None
+
+
+def test_workers_start_only_for_work_that_repays_them(tmp_path, monkeypatch):
+    asked = []
+
+    def here(tasks, description, n_jobs):
+        asked.append(n_jobs)
+        return [function(*arguments) for function, arguments, _ in tasks]
+
+    monkeypatch.setattr(sys.modules["mmm_lib.evaluation.kshot"], "run_tasks", here)
+    run = mmm.Run("smoke", cache=tmp_path, n_jobs=3)
+    for repeats in (2, 101, 3):
+        run.kshot(["krr"], ["HCP-YA"], [10], repeats)
+    assert asked == [1, 3, 3]

@@ -251,9 +251,9 @@ class SourceModel(TrainedTransformer):
         index = fc.phenotypes.index if isinstance(fc, Cohort) else None
         if method == "bayesian" and self.pooled is not None:
             names = list(self.pooled.names)
-            blocks = sources.mapped_blocks(edges)
-            values = np.vstack([self.pooled.predict(log_fc(block)) for block in blocks])
-            return pd.DataFrame(values[:, : len(names)], index=index, columns=names)
+            return pd.DataFrame(
+                sources.predict_pooled(edges)[:, : len(names)], index=index, columns=names
+            )
         wanted = self.feature_names("multilayer" if method == "bayesian" else method)
         values = sources.predict_aligned(edges)
         return pd.DataFrame(values, index=index, columns=self.feature_names())[wanted]
@@ -261,6 +261,11 @@ class SourceModel(TrainedTransformer):
     def predict_aligned(self, edges: np.ndarray) -> np.ndarray:
         """The `multilayer` features, as an array, of FC that `align` has returned."""
         return np.vstack([self._predict(block) for block in self._unit_blocks(edges)])
+
+    def predict_pooled(self, edges: np.ndarray) -> np.ndarray:
+        """The `pooled` models' outputs and component scores, of FC that `align` has returned."""
+        assert self.pooled is not None
+        return np.vstack([self.pooled.predict(log_fc(b)) for b in self.mapped_blocks(edges)])
 
     def frozen_activations(self, edges: np.ndarray) -> np.ndarray:
         """The input of the network's last hidden block, for FC that `align` has returned."""
