@@ -40,7 +40,8 @@ class Run:
     cache : path, optional
         By default ``$MMM_CACHE``, or ``data_synthetic/generated`` in a checkout, or ``.mmm_cache``.
     n_jobs : int, optional
-        joblib workers for the draws; by default one a core, up to 8. No result depends on it.
+        joblib workers for the draws; by default one a core, up to 8. They start when there is
+        enough work for them, and no result depends on them.
     device : str
         "auto", "cpu" or a CUDA device. Each worker resolves "auto" for itself.
 
