@@ -1,6 +1,7 @@
 """How work reaches joblib's workers, here or on a Dask cluster, and this machine's cores."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -27,11 +28,20 @@ def run_tasks(
     A cluster ignores `n_jobs`; `at_once` limits the tasks that run together there too.
     """
     ahead: int | str = "2*n_jobs"
-    if (client := getattr(get_active_backend()[0], "client", None)) is not None:
+    if (client := _cluster()) is not None:
         _wait_for_a_worker(client)
         ahead = "all"  # so that workers which join later find tasks
     runner = Parallel(n_jobs, return_as="generator", batch_size=1, pre_dispatch=at_once or ahead)
     return progress(runner(tasks), description, len(tasks))
+
+
+def local_workers() -> int:
+    """How many tasks joblib runs at once in this process or beside it. A cluster counts as one."""
+    return effective_n_jobs(None) if _cluster() is None else 1
+
+
+def _cluster() -> Any:
+    return getattr(get_active_backend()[0], "client", None)
 
 
 def _wait_for_a_worker(client: Any) -> None:
@@ -60,8 +70,12 @@ def blas_limit(threads: int) -> AbstractContextManager[Any]:
 
 
 def threads_for(n_people: int) -> AbstractContextManager[Any]:
-    """One thread for a small study, where NumPy's and SciPy's threads only wait for each other."""
-    return blas_limit(1) if n_people < SMALL_STUDY else nullcontext()
+    """One thread for a small study, where NumPy's and SciPy's threads only wait for each other.
+
+    The limit holds for the whole process, so any thread but the main one leaves it to its caller.
+    """
+    in_charge = threading.current_thread() is threading.main_thread()
+    return blas_limit(1) if in_charge and n_people < SMALL_STUDY else nullcontext()
 
 
 def side_by_side(function: Callable[[T], object], items: Sequence[T]) -> None:
@@ -69,7 +83,7 @@ def side_by_side(function: Callable[[T], object], items: Sequence[T]) -> None:
     if len(items) == 1:
         function(items[0])
         return
-    threads = min(max(blas_threads(), effective_n_jobs(None)), MOST_THREADS)
+    threads = min(max(blas_threads(), local_workers()), MOST_THREADS)
     with blas_limit(blas_threads() // threads), ThreadPoolExecutor(threads) as pool:
         list(pool.map(function, items))
 

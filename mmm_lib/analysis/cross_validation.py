@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from joblib import delayed, effective_n_jobs
+from joblib import delayed
 
 from mmm_lib.analysis.design import Design, Fold
 from mmm_lib.evaluation.metrics import pearson_r
 from mmm_lib.models.features import Features
 from mmm_lib.models.method import Fit, Sample
 from mmm_lib.models.methods import get_method
-from mmm_lib.workers import blas_limit, blas_threads, run_tasks, threads_for
+from mmm_lib.workers import blas_limit, blas_threads, local_workers, run_tasks, threads_for
 
 COVARIATES = "covariates"
 
@@ -106,8 +106,7 @@ def cross_validate(
 ) -> CrossValidation:
     """Fit and test every method in every fold, on each column of `outcomes`."""
     tasks = [delayed(_one_fold)(design, features, methods, fold, outcomes) for fold in folds]
-    each = blas_threads() // max(1, effective_n_jobs(None))
-    with blas_limit(each), threads_for(len(design.rows)):
+    with blas_limit(blas_threads() // local_workers()), threads_for(len(design.rows)):
         parts = list(run_tasks(tasks, "Cross-validating", n_jobs=None))
     sizes = [design.count(fold.test) for fold in folds]
     names = parts[0].r

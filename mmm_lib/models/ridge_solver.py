@@ -231,7 +231,8 @@ def _by_eigenvectors(
         rows = (held * scales).reshape(-1, len(eigenvalues))
         blocks = (rows @ held.T).reshape(len(needed), len(fold), -1)
         duals = (rows @ columns).reshape(len(needed), len(fold), -1)
-        errors.append(_solved_squares(blocks, duals))
+        with threads_for(len(fold)):
+            errors.append(_solved_squares(blocks, duals))
     return mixtures @ np.array(errors), lambda best: vectors @ (inverse[best].T * rotated)
 
 

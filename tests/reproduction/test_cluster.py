@@ -31,8 +31,17 @@ def cluster():
         yield local
 
 
-def test_a_run_waits_for_jobs_that_are_still_queued(small_target, capsys):
-    options = {"methods": ["krr"], "ks": [20], "repeats": 30}
+def some_draws(target):
+    return mmm.kshot(target, None, ["krr", "bayesian_fc"], [20], 30, n_jobs=-1)
+
+
+def an_analysis(target):
+    return mmm.analyze(target, target=target.phenotypes.columns[0], repeats=1).summary
+
+
+@pytest.mark.parametrize("work", [some_draws, an_analysis])
+def test_a_run_waits_for_jobs_that_are_still_queued(work, small_target, capsys, monkeypatch):
+    monkeypatch.setattr("mmm_lib.models.log_fc.BLOCK_EDGES", 4000)  # several, as in a real atlas
     queued = distributed.LocalCluster(
         n_workers=0, threads_per_worker=2, processes=False, protocol="tcp", **LOOPBACK
     )
@@ -49,10 +58,11 @@ def test_a_run_waits_for_jobs_that_are_still_queued(small_target, capsys):
     with queued, queued.get_client(), joblib.parallel_config(**impatient):
         with ThreadPoolExecutor(1) as queue:
             queue.submit(start_a_worker)
-            late = mmm.kshot(small_target, None, n_jobs=-1, **options)
+            late = work(small_target)
         assert queued.scheduler.n_tasks > 2
     assert "Waiting for the cluster" in capsys.readouterr().err
-    pd.testing.assert_frame_equal(late, mmm.kshot(small_target, None, **options))
+    with joblib.parallel_config(backend="sequential"):
+        pd.testing.assert_frame_equal(late, work(small_target))
 
 
 def test_a_worker_with_no_gpu_is_not_told_to_use_the_main_processes(

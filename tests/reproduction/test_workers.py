@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from threadpoolctl import threadpool_limits
@@ -40,3 +41,13 @@ def test_only_a_small_study_is_held_to_one_thread():
         for n_people, expected in (200, 1), (2000, 2):
             with workers.threads_for(n_people):
                 assert workers.blas_threads() == expected
+
+
+def test_fits_in_a_users_threads_leave_the_limit_alone():
+    def inside(_):
+        with workers.threads_for(20):
+            return workers.blas_threads()
+
+    workers.blas_threads()
+    with threadpool_limits(2, user_api="blas"), ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(inside, range(8))) == {2}
