@@ -14,11 +14,13 @@ from mmm_lib.models.gram import CentredRows, mean_row
 from mmm_lib.models.ridge_solver import WIDE_GRID
 from mmm_lib.models.sources.lanczos import MAX_STEPS, solve_shifted
 from mmm_lib.models.splits import missing_patterns
+from mmm_lib.workers import side_by_side
 
 TUNING_TOLERANCE = 1e-4
 FINAL_TOLERANCE = 1e-7
 FLOAT64_PEOPLE = 2000
 PHENOTYPES_A_SWEEP = 96
+FEW_EDGES = 2500  # so few that every core can hold its own products of edges by edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +162,9 @@ def _solve_primal(problem: _Problem) -> tuple[np.ndarray, ...]:
 
     weights = np.empty(targets_all.shape)
     alpha, validation_r, bias = np.empty((3, len(problem.y)))
-    for mask, columns in missing_patterns(problem.y.T):
+
+    def fit(pattern: tuple[np.ndarray, np.ndarray]) -> None:
+        mask, columns = pattern
         train, rest = (
             _moments_of(rows, order[part], mask[part], of_all)
             for part, of_all in zip(parts, whole, strict=True)
@@ -177,6 +181,13 @@ def _solve_primal(problem: _Problem) -> tuple[np.ndarray, ...]:
         final, _ = solve_shifted(apply, targets_all[columns], alpha[columns, None], FINAL_TOLERANCE)
         weights[columns] = final[:, 0]
         bias[columns] = problem.mean(problem.y[columns], mask)[:, 0] - weights[columns] @ mean
+
+    patterns = list(missing_patterns(problem.y.T))
+    if rows.width <= FEW_EDGES:
+        side_by_side(fit, patterns)
+    else:
+        for pattern in patterns:
+            fit(pattern)
     return weights, bias, alpha, validation_r
 
 
