@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mmm_lib.models.features import MAX_SCANS
 from mmm_lib.models.network_weights import HiddenBlock, Linear
 from mmm_lib.models.splits import validation_mask
 from mmm_lib.models.transfer_sgd import Course, Layer, train
@@ -127,6 +128,7 @@ def fine_tune(
 
 
 def _tune(block: HiddenBlock, problem: Problem, recipe: Recipe) -> TunedLayers:
+    _check(block, problem)
     inputs, phenotypes = _with_ones(problem.activations), _float32(problem.phenotypes.T)
     heads = _float32(np.vstack([problem.heads, problem.biases]).T)
     rate, column = np.indices((len(recipe.rates), len(phenotypes))).reshape(2, -1)
@@ -141,6 +143,27 @@ def _tune(block: HiddenBlock, problem: Problem, recipe: Recipe) -> TunedLayers:
     layer = _layer(block, inputs, np.vstack([inputs, np.eye(inputs.shape[1], dtype=np.float32)]))
     _, weights, heads = train(layer, problem.final.course(recipe), heads, phenotypes, rates)
     return TunedLayers(block, weights[..., : inputs.shape[1]], heads.T, rates, np.zeros(len(rates)))
+
+
+def _check(block: HiddenBlock, problem: Problem) -> None:
+    """The compiled loop checks no position, and its kernel grows with the square of the people."""
+    n_people, n_phenotypes = problem.phenotypes.shape
+    if n_people > MAX_SCANS:
+        raise ValueError(
+            f"Expected at most {MAX_SCANS:,} people to fine-tune on; got {n_people:,}. "
+            "Take a sample, or use a cohort of this size as a source."
+        )
+    n_inputs, n_hidden = block.linear.weight.shape
+    expected = (n_people, n_inputs), (n_hidden, n_phenotypes), (n_hidden,), (n_hidden,)
+    given = problem.activations.shape, problem.heads.shape, block.scale.shape, block.shift.shape
+    used = [part.ravel() for s in (*problem.folds, problem.final) for part in vars(s).values()]
+    positions = np.concatenate(used)
+    if given != expected or positions.min() < 0 or positions.max() >= n_people:
+        raise ValueError(
+            f"Expected activations, heads and batch norm of the shapes {expected}, and schedules "
+            f"of {n_people} people; got {given}, and positions up to {positions.max()}. "
+            "Give Problem.draw one row for each person in every array."
+        )
 
 
 def _layer(block: HiddenBlock, inputs: np.ndarray, rows: np.ndarray) -> Layer:

@@ -78,6 +78,20 @@ def test_other_phenotypes_change_no_answer():
     assert len(transfer_sgd.train.signatures) == 1  # each further one takes seconds to compile
 
 
+def test_arrays_that_do_not_fit_never_reach_the_compiled_loop(monkeypatch):
+    rng = np.random.default_rng(0)
+    block = random_block(rng)
+    problem, larger = random_problem(block, 10, rng), random_problem(block, 11, rng)
+    for name in ("activations", "phenotypes", "folds", "final"):
+        with pytest.raises(ValueError, match="one row for each person"):
+            transfer.fine_tune(block, [replace(problem, **{name: getattr(larger, name)})])
+    with pytest.raises(ValueError, match="shapes"):
+        transfer.fine_tune(random_block(rng, n_hidden=9), [problem])
+    monkeypatch.setattr(transfer, "MAX_SCANS", 10)
+    with pytest.raises(ValueError, match="at most 10 people"):
+        transfer.fine_tune(block, [larger])
+
+
 def test_it_compiles_where_no_folder_can_keep_the_result(monkeypatch):
     monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
 
