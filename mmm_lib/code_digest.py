@@ -10,10 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LIBRARIES = {"numpy", "scipy", "pandas", "torch", "optuna", "numba"}
 # These change no number, or only a stage's inputs, whose content is in its key.
-IGNORED = tuple(
-    f"mmm_lib.{name}."
-    for name in ("cache", "code_digest", "progress", "storage", "workers", "data.reading")
-)
+PLUMBING = ("cache", "code_digest", "progress", "storage", "threads", "workers", "data.reading")
+IGNORED = tuple(f"mmm_lib.{name}." for name in PLUMBING)
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
+
+from mmm_lib.models.ridge_solver import sum_of_squares
 
 # An effect estimated from fewer people would be little more than their own scores.
 MIN_PEOPLE_PER_EFFECT = 3
@@ -37,6 +39,40 @@ class CovariateFit:
 
     def predict(self, covariates: "Covariates") -> np.ndarray:
         return covariates.columns(self.knots) @ self.effects + self.intercept
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Some rows' covariates, ready for any phenotypes.
+
+    Each of `bases` leads from `centred` to orthonormal columns: first those of the straight fit,
+    and then what each curve adds to it.
+    """
+
+    knots: Knots
+    centre: np.ndarray
+    centred: np.ndarray
+    bases: list[np.ndarray]
+    n_people: int
+
+    def fit(self, phenotypes: np.ndarray, *, shrink: bool = False) -> CovariateFit:
+        """Fit phenotypes of shape (n_rows, n_phenotypes). With no covariates, that is the mean.
+
+        To predict other people, `shrink` each curve towards its straight line, as far as noise
+        could have made its bends.
+        """
+        mean = phenotypes.mean(axis=0)
+        y = phenotypes - mean
+        parts = [(self.centred @ basis).T @ y for basis in self.bases]
+        if shrink and len(parts) > 1:
+            squares = [sum_of_squares(part) for part in parts]
+            dof = max(1, self.n_people - 1 - sum(map(len, parts)))
+            noise = (sum_of_squares(y) - sum(squares)).clip(0) / dof
+            for part, square in zip(parts[1:], squares[1:], strict=True):
+                by_chance = BEND_DOUBT * len(part) * noise
+                part *= (1 - by_chance / np.where(square > 0, square, 1)).clip(0)
+        effects = np.hstack(self.bases) @ np.vstack(parts)
+        return CovariateFit(effects, mean - self.centre @ effects, self.knots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,38 +117,25 @@ class Covariates:
         ]
         return np.hstack([self.values[:, :0], *parts])
 
-    def fit(
-        self, phenotypes: np.ndarray, people: np.ndarray, *, shrink: bool = False
-    ) -> CovariateFit:
-        """Fit phenotypes of shape (n_rows, n_phenotypes). With no covariates, that is the mean.
-
-        To predict other people, `shrink` each curve towards its straight line, as far as noise
-        could have made its bends.
-        """
+    def regression(self, people: np.ndarray) -> "Regression":
+        """The part of a fit that involves no phenotype."""
         knots = self._knots(people)
         columns = self.columns(knots)
-        centre, mean = columns.mean(axis=0), phenotypes.mean(axis=0)
-        centred, y = columns - centre, phenotypes - mean
+        centre = columns.mean(axis=0)
+        centred = columns - centre
         lines, categories, bends = self._bases(knots, people)
-
-        # Each basis leads to orthonormal columns: the straight fit, and what each curve adds to it.
         straight = np.hstack([_whitened(centred, lines), _whitened(centred, categories)])
         bases = [_whitened(centred, straight, least=ENTANGLED)]
         for curve in bends:
             earlier, own = np.hstack(bases), _whitened(centred, curve)
             added = own - earlier @ ((centred @ earlier).T @ (centred @ own))
             bases.append(_whitened(centred, added, least=ENTANGLED))
-        parts = [(centred @ basis).T @ y for basis in bases]
+        return Regression(knots, centre, centred, bases, _count(people))
 
-        if shrink and bends:
-            squares = [np.square(part).sum(axis=0) for part in parts]
-            dof = max(1, len(np.unique(people)) - 1 - sum(map(len, parts)))
-            noise = (np.square(y).sum(axis=0) - sum(squares)).clip(0) / dof
-            for part, square in zip(parts[1:], squares[1:], strict=True):
-                by_chance = BEND_DOUBT * len(part) * noise
-                part *= (1 - by_chance / np.where(square > 0, square, 1)).clip(0)
-        effects = np.hstack(bases) @ np.vstack(parts)
-        return CovariateFit(effects, mean - centre @ effects, knots)
+    def fit(
+        self, phenotypes: np.ndarray, people: np.ndarray, *, shrink: bool = False
+    ) -> CovariateFit:
+        return self.regression(people).fit(phenotypes, shrink=shrink)
 
     def residuals(self, phenotypes: np.ndarray, people: np.ndarray) -> np.ndarray:
         """What a fit on all these rows leaves of them."""
@@ -131,11 +154,11 @@ class Covariates:
             name: cells[:, 0]
             for name, cells in self._parts()
             if self.levels[name] is None
-            and len(np.unique(people[unusual(cells[:, 0])])) >= MIN_PEOPLE_PER_EFFECT
+            and _count(people[unusual(cells[:, 0])]) >= MIN_PEOPLE_PER_EFFECT
         }
         if not numbers:
             return {}
-        n_people = len(np.unique(people))
+        n_people = _count(people)
         other_terms = sum(self.terms().values()) - len(numbers)
         spare = min(n_people // PEOPLE_PER_CURVE_TERM, n_people // PEOPLE_PER_TERM - other_terms)
         n_terms = int(np.clip(spare // len(numbers), 1, math.ceil(n_people**0.25)))
@@ -145,20 +168,24 @@ class Covariates:
         self, knots: Knots, people: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """From coefficients to effects: of straight lines, of categories, and of each curve."""
-        lines, categories, owners = [np.empty((0, 0))], [np.empty((0, 0))], []
-        for name, cells in self._parts():
-            width = len(knots[name]) - 1 if name in knots else cells.shape[1]
-            line = contrasts = np.empty((width, 0))
+        parts = dict(self._parts())
+        widths = [len(knots[n]) - 1 if n in knots else cells.shape[1] for n, cells in parts.items()]
+        effects, ends = np.eye(sum(widths)), accumulate(widths)
+        lines, categories, curves = [effects[:, :0]], [effects[:, :0]], []
+        for (name, cells), width, end in zip(parts.items(), widths, ends, strict=True):
+            own = effects[:, end - width : end]
             if name in knots:
-                line = (np.array(knots[name][1:]) - knots[name][0])[:, None] / np.ptp(knots[name])
+                first, *later = knots[name]
+                lines.append(own @ (np.array(later)[:, None] - first) / (later[-1] - first))
+                if width > 1:
+                    curves.append(own)
             elif self.levels[name] is not None:
-                contrasts = _contrasts(cells, people)
-            lines.append(line)
-            categories.append(contrasts)
-            owners += [name] * width
-        curved = [name for name in knots if len(knots[name]) > 2]
-        curves = [np.eye(len(owners))[:, np.array(owners) == name] for name in curved]
-        return block_diag(*lines), block_diag(*categories), curves
+                categories.append(own @ _contrasts(cells, people))
+        return np.hstack(lines), np.hstack(categories), curves
+
+
+def _count(people: np.ndarray) -> int:
+    return len(set(people.tolist()))
 
 
 def _whitened(columns: np.ndarray, basis: np.ndarray, least: float = 1e-8) -> np.ndarray:
@@ -172,7 +199,7 @@ def _whitened(columns: np.ndarray, basis: np.ndarray, least: float = 1e-8) -> np
 
 def _contrasts(members: np.ndarray, people: np.ndarray) -> np.ndarray:
     """Rare and unseen categories stay at the average effect, 0."""
-    sizes = np.array([len(np.unique(people[member > 0])) for member in members.T])
+    sizes = np.array([_count(people[member > 0]) for member in members.T])
     common = sizes >= MIN_PEOPLE_PER_EFFECT
     if common.sum() < 2:
         return np.zeros((len(common), len(common)))
@@ -193,7 +220,7 @@ def _place_knots(values: np.ndarray, people: np.ndarray, n_terms: int) -> tuple[
     knots = [low]
     for knot in (at(place / n_terms) for place in range(1, n_terms)):
         sides = (values >= knots[-1]) & (values < knot), values > knot
-        enough = all(len(np.unique(people[side])) >= MIN_PEOPLE_PER_EFFECT for side in sides)
+        enough = all(_count(people[side]) >= MIN_PEOPLE_PER_EFFECT for side in sides)
         if enough and min(knot - knots[-1], high - knot) >= least_gap:
             knots.append(knot)
     return (*knots, high)

@@ -14,7 +14,8 @@ from mmm_lib.evaluation.metrics import pearson_r
 from mmm_lib.models.features import Features
 from mmm_lib.models.method import Fit, Sample
 from mmm_lib.models.methods import get_method
-from mmm_lib.workers import blas_limit, blas_threads, local_workers, run_tasks, threads_for
+from mmm_lib.threads import blas_limit, blas_threads, threads_for
+from mmm_lib.workers import local_workers, run_tasks
 
 COVARIATES = "covariates"
 
@@ -37,10 +38,9 @@ class Training:
 
     def __init__(self, design: Design, fold: Fold, outcomes: np.ndarray) -> None:
         train, known = fold.train, outcomes[fold.train]
-        self.design, self.mean = design, known.mean(axis=0)
-        self.covariates = design.covariates.select(train).fit(
-            known, design.people[train], shrink=True
-        )
+        self.design, self.fold = design, fold
+        self.regression = design.covariates.select(train).regression(design.people[train])
+        self.covariates = self.regression.fit(known, shrink=True)
         self.baseline = self.covariates.predict(design.covariates)
         self.sample = Sample(
             design.rows[train],
@@ -65,9 +65,12 @@ class Training:
         added = fit.predict(features.subset(self.design.rows[scans]))
         return Prediction(self.baseline[scans], added)
 
-    def covariates_alone(self, scans: np.ndarray) -> Prediction:
-        added = self.baseline[scans] - self.mean
-        return Prediction(np.broadcast_to(self.mean, added.shape), added)
+    def covariates_alone(self, outcomes: np.ndarray) -> Prediction:
+        """For the test scans, from the training rows of any `outcomes`."""
+        known, test = outcomes[self.fold.train], self.design.covariates.select(self.fold.test)
+        mean = known.mean(axis=0)
+        added = self.regression.fit(known, shrink=True).predict(test) - mean
+        return Prediction(np.broadcast_to(mean, added.shape), added)
 
 
 def predict_fold(
@@ -103,9 +106,14 @@ def cross_validate(
     methods: Sequence[str],
     folds: Sequence[Fold],
     outcomes: np.ndarray,
+    for_covariates: np.ndarray | None = None,
 ) -> CrossValidation:
-    """Fit and test every method in every fold, on each column of `outcomes`."""
-    tasks = [delayed(_one_fold)(design, features, methods, fold, outcomes) for fold in folds]
+    """Fit and test every method in every fold, on each column of `outcomes`.
+
+    The covariates alone get the columns `for_covariates`, if their test has its own permutations.
+    """
+    both = outcomes, outcomes if for_covariates is None else for_covariates
+    tasks = [delayed(_one_fold)(design, features, methods, fold, *both) for fold in folds]
     with blas_limit(blas_threads() // local_workers()), threads_for(len(design.rows)):
         parts = list(run_tasks(tasks, "Cross-validating", n_jobs=None))
     sizes = [design.count(fold.test) for fold in folds]
@@ -118,22 +126,27 @@ def cross_validate(
 
 
 def _one_fold(
-    design: Design, features: Features, methods: Sequence[str], fold: Fold, outcomes: np.ndarray
+    design: Design,
+    features: Features,
+    methods: Sequence[str],
+    fold: Fold,
+    outcomes: np.ndarray,
+    for_covariates: np.ndarray,
 ) -> CrossValidation:
     training, test = Training(design, fold, outcomes), fold.test
-    predictions = {}
-    fits: list[Prediction] = []
+    found = CrossValidation({}, {}, [])
+
+    def score(name: str, prediction: Prediction, truth: np.ndarray) -> None:
+        left = truth[test] - prediction.baseline
+        found.r[name] = pearson_r(left, prediction.added, design.weights[test])
+        found.held_out[name] = [prediction.of_phenotype()]
+
     for method in methods:
         fit = training.fit(method, features)
-        predictions[method] = training.predict(fit, features, test)
-        if not fits:
+        score(method, training.predict(fit, features, test), outcomes)
+        if not found.fits:
             everyone = np.arange(len(design.rows))
-            fits = [training.predict(fit.of_first(), features, everyone).of_phenotype()]
+            found.fits.append(training.predict(fit.of_first(), features, everyone).of_phenotype())
     if design.covariates.levels:
-        predictions[COVARIATES] = training.covariates_alone(test)
-    truth, weights = outcomes[test], design.weights[test]
-    return CrossValidation(
-        {name: pearson_r(truth - p.baseline, p.added, weights) for name, p in predictions.items()},
-        {name: [prediction.of_phenotype()] for name, prediction in predictions.items()},
-        fits,
-    )
+        score(COVARIATES, training.covariates_alone(for_covariates), for_covariates)
+    return found

@@ -9,9 +9,8 @@ import pandas as pd
 from mmm_lib.analysis.computed import PhenotypeResult
 from mmm_lib.analysis.design import Fold, repeated_folds
 from mmm_lib.analysis.probabilities import Refit
-from mmm_lib.data.connectivity import count_parcels
+from mmm_lib.data.connectivity import count_parcels, normalize, project
 from mmm_lib.evaluation.importance import haufe
-from mmm_lib.evaluation.metrics import pearson_r
 
 SPLIT_HALVES = 10
 # By Spearman and Brown, the whole study's map then has a reliability of 0.4.
@@ -38,8 +37,9 @@ class Maps(NamedTuple):
 
     def stability(self) -> dict[str, float]:
         """The mean r of a fold's map with everyone's, and between two halves' maps."""
-        with_everyone = [pearson_r(fold, self.everyone[0]) for fold in self.folds]
-        between = pearson_r(self.halves[::2].T, self.halves[1::2].T)
+        with_everyone = project(self.folds, normalize(self.everyone[0]))
+        pairs = zip(self.halves[::2], self.halves[1::2], strict=True)
+        between = [normalize(first) @ normalize(second) for first, second in pairs]
         return {"fold_r": float(np.mean(with_everyone)), "split_half_r": float(np.mean(between))}
 
 
@@ -81,8 +81,9 @@ def everyone(n_scans: int, seed: int) -> Fold:
 def parcel_means(edges: np.ndarray) -> np.ndarray:
     """For each row of edges, the mean over each parcel's edges."""
     n_parcels = count_parcels(edges.shape[1])
-    first, second = np.tril_indices(n_parcels, -1)
-    sums = [
-        np.bincount(first, row, n_parcels) + np.bincount(second, row, n_parcels) for row in edges
-    ]
-    return np.array(sums) / (n_parcels - 1)
+    sums = np.zeros((len(edges), n_parcels))
+    for parcel in range(1, n_parcels):  # its edges with the earlier parcels lie together
+        own = edges[:, parcel * (parcel - 1) // 2 :][:, :parcel]
+        sums[:, parcel] += own.sum(axis=1, dtype=float)
+        sums[:, :parcel] += own
+    return sums / (n_parcels - 1)

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from mmm_lib.analysis.computed import MatchResult, PhenotypeResult
 from mmm_lib.analysis.cross_validation import (
-    COVARIATES,
     CrossValidation,
     Prediction,
     Training,
@@ -80,24 +79,20 @@ class Procedure:
         self, design: Design, folds: Sequence[Fold]
     ) -> tuple[CrossValidation, dict[str, np.ndarray]]:
         """The cross-validation; and each method's r for the phenotype and its permutations."""
+        validate = partial(cross_validate, design, self.kernels, self.methods)
         phenotype, count = design.phenotype[:, None], self.plan.permutations
         if not count:
-            return self._validate(design, self.methods, folds, phenotype), {}
+            return validate(folds, phenotype), {}
         # Folds stratified on the true labels would favour them over permuted ones.
         stratified = design.two_valued and not self.plan.leave_site_out
         blind = self.folds(design, blind=True) if stratified else folds
 
-        batches = null_outcomes(design, count, self.seed)
-        first = self._validate(design, self.methods, blind, next(batches))
-        parts = [first.r, *(self._validate(design, self.methods, blind, b).r for b in batches)]
-        permuted = {key: np.concatenate([r[key] for r in parts]) for key in self.methods}
-        if design.covariates.levels:
-            batches = shuffled_phenotype(design, count, self.seed)
-            parts = [self._validate(design, [], blind, batch).r for batch in batches]
-            permuted[COVARIATES] = np.concatenate([r[COVARIATES] for r in parts])
-        if stratified:
-            return self._validate(design, self.methods, folds, phenotype), permuted
-        return first, permuted
+        nulls = null_outcomes(design, count, self.seed)
+        batches = zip(nulls, shuffled_phenotype(design, count, self.seed), strict=True)
+        first = validate(blind, *next(batches))
+        parts = [first.r, *(validate(blind, *batch).r for batch in batches)]
+        permuted = {key: np.concatenate([r[key] for r in parts]) for key in first.r}
+        return validate(folds, phenotype) if stratified else first, permuted
 
     def accuracies(
         self, design: Design, folds: Sequence[Fold], held_out: Mapping[str, list[Prediction]]
@@ -110,11 +105,6 @@ class Procedure:
             )
             for method, predictions in held_out.items()
         }
-
-    def _validate(
-        self, design: Design, methods: Sequence[str], folds: Sequence[Fold], outcomes: np.ndarray
-    ) -> CrossValidation:
-        return cross_validate(design, self.kernels, methods, folds, outcomes)
 
     def _final_model(
         self, training: Training, fit: Fit, scores: pd.DataFrame, classes: dict[str, float] | None

@@ -8,7 +8,7 @@ from typing import Any
 from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import LokyBackend, get_active_backend
 
-from mmm_lib.workers import MOST_THREADS, blas_threads
+from mmm_lib.threads import MOST_THREADS, blas_threads
 
 MEMORY = 4e9  # for all the workers that start unasked
 BYTES_PER_PAIR = 100  # what one fold's fit holds for each pair of scans

@@ -3,12 +3,16 @@
 import math
 import mmap
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from mmm_lib.threads import side_by_side
+
 MIN_TIME_POINTS = 10
 BLOCK_VALUES = 2**24
+THREAD_VALUES = 2**20  # enough work to hand to a thread
 CACHED_VALUES = 2**17  # what stays in a processor's cache through several passes
 
 
@@ -95,12 +99,20 @@ def vectorize(matrices: ArrayLike) -> np.ndarray:
 def to_matrix(edges: ArrayLike, diagonal: float = 1.0) -> np.ndarray:
     """The symmetric matrices of edge vectors: the inverse of `vectorize`."""
     vectors = np.asarray(edges)
-    n_parcels = count_parcels(vectors.shape[-1])
-    shape = (*vectors.shape[:-1], n_parcels, n_parcels)
-    square = np.full(shape, diagonal, dtype=np.result_type(vectors, np.float32))
-    rows, columns = np.tril_indices(n_parcels, -1)
-    square[..., rows, columns] = square[..., columns, rows] = vectors
+    places = edge_places(count_parcels(vectors.shape[-1]))
+    square = vectors.astype(np.result_type(vectors, np.float32), copy=False).take(places, axis=-1)
+    np.einsum("...ii->...i", square)[:] = diagonal
     return square
+
+
+@lru_cache(maxsize=4)
+def edge_places(n_parcels: int) -> np.ndarray:
+    """The symmetric matrix of each edge's position in a vector, with a diagonal of 0."""
+    places = np.zeros((n_parcels, n_parcels), np.intp)
+    places[np.tri(n_parcels, k=-1, dtype=bool)] = np.arange(n_parcels * (n_parcels - 1) // 2)
+    places += places.T
+    places.flags.writeable = False  # every caller shares it
+    return places
 
 
 def as_edges(fc: ArrayLike) -> np.ndarray:
@@ -146,16 +158,25 @@ def normalize(rows: ArrayLike, dtype: DTypeLike = np.float64) -> np.ndarray:
     return values
 
 
+def project(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``normalize(rows) @ weights``, without a normalised copy of all the rows."""
+    blocks = row_blocks(rows, CACHED_VALUES)
+    return np.concatenate([normalize(rows[block]) @ weights for block in blocks])
+
+
 def read_normalized(
     fc: np.ndarray, rows: slice | np.ndarray, dtype: DTypeLike = np.float32
 ) -> np.ndarray:
     """Some rows of FC, normalised, keeping few pages of a mapped file in memory, and none after."""
     positions = np.arange(*rows.indices(len(fc))) if isinstance(rows, slice) else rows
     unit = np.empty((len(positions), fc.shape[1]), dtype)
-    for block in row_blocks(unit):
+
+    def fill(block: slice) -> None:
         for part in row_blocks(unit[block], CACHED_VALUES):
             unit[block][part] = normalize(fc[positions[block][part]], dtype)
         release_pages(fc)
+
+    side_by_side(fill, list(row_blocks(unit, THREAD_VALUES)))
     return unit
 
 

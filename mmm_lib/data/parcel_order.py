@@ -28,6 +28,7 @@ from mmm_lib.data.cohort import PEARSON, Cohort
 from mmm_lib.data.connectivity import (
     as_edges,
     count_parcels,
+    edge_places,
     release_pages,
     row_blocks,
     vectorize,
@@ -145,18 +146,12 @@ def reorder_parcels(fc: np.ndarray, order: ArrayLike) -> np.ndarray:
 
 def parcel_places(n_parcels: int, order: ArrayLike) -> np.ndarray:
     """Where each edge of the reordered parcels lies in the original vector."""
-    return vectorize(_edge_numbers(n_parcels, np.tril_indices(n_parcels, -1))[np.ix_(order, order)])  # type: ignore[arg-type]
+    return vectorize(edge_places(n_parcels)[np.ix_(order, order)])  # type: ignore[arg-type]
 
 
 def upper_places(n_parcels: int) -> np.ndarray:
     """Where each edge of the lower triangle lies in a vector of the upper one, both by rows."""
-    return vectorize(_edge_numbers(n_parcels, np.triu_indices(n_parcels, 1)))
-
-
-def _edge_numbers(n_parcels: int, ends: tuple[np.ndarray, ...]) -> np.ndarray:
-    numbers = np.zeros((n_parcels, n_parcels), np.intp)
-    numbers[ends] = np.arange(len(ends[0]))
-    return numbers + numbers.T
+    return np.argsort(edge_places(n_parcels)[np.triu_indices(n_parcels, 1)])
 
 
 @lru_cache(maxsize=8)

@@ -13,7 +13,7 @@ from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.connectivity import vectorize
 from mmm_lib.progress import progress
 from mmm_lib.storage import PathLike, atomic_file
-from mmm_lib.workers import one_ahead
+from mmm_lib.threads import one_ahead
 
 NETWORKS = ("Vis", "SomMot", "DorsAttn", "SalVentAttn", "Limbic", "Cont", "Default")
 DOMAINS = ("body", "cognition", "mental_health", "personality")

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from joblib import delayed
-from threadpoolctl import threadpool_limits
 
 from mmm_lib.cache import StageCache
 from mmm_lib.data.abide import read_abide
@@ -24,6 +23,7 @@ from mmm_lib.evaluation.useless_sources import shuffled, unrelated
 from mmm_lib.models.sources.pooled import PooledModels, fit_pooled
 from mmm_lib.models.sources.training import train_sources
 from mmm_lib.storage import PathLike
+from mmm_lib.threads import blas_limit
 from mmm_lib.workers import run_tasks
 
 TARGET_SITES = ("NYU", "UM", "UCLA")
@@ -104,7 +104,7 @@ def abide_scores(
     # The cohort is an argument, so that workers share its FC instead of each task copying it.
     def task(cohort: Cohort, site: str) -> pd.DataFrame:
         def compute() -> pd.DataFrame:
-            with threadpool_limits(1):  # so that rounding does not depend on the workers
+            with blas_limit(1):  # so that rounding does not depend on the workers
                 tables = _variants_at(cohort, site, variants, methods, repeats, seed)
                 return pd.concat(tables, ignore_index=True)
 

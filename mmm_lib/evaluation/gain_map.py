@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from joblib import delayed
-from threadpoolctl import threadpool_limits
 
 from mmm_lib.data.cohort import Cohort
 from mmm_lib.data.simulator import DESIGNS, N_TRAITS, Population
 from mmm_lib.evaluation.kshot import PAPER_KS, kshot
 from mmm_lib.evaluation.useless_sources import shuffled
 from mmm_lib.models.sources.training import train_sources
+from mmm_lib.threads import blas_limit
 from mmm_lib.workers import run_tasks
 
 RELATEDNESS = (0.0, 0.4, 0.7, 0.9, 1.0)
@@ -69,7 +69,7 @@ def gain_map(
     cohorts["shuffled"] = shuffled(largest, rng)
 
     def score(cohort: Cohort | None) -> pd.DataFrame:
-        with threadpool_limits(1):  # so that rounding does not depend on the workers
+        with blas_limit(1):  # so that rounding does not depend on the workers
             if cohort is None:
                 return kshot(target, None, ["krr", "bayesian_fc"], ks, repeats, seed)
             sources = train_sources([[cohort]], network=None, random_state=seed, device="cpu")

@@ -17,7 +17,8 @@ from mmm_lib.models.method import Fit, Method, for_workers
 from mmm_lib.models.methods import check_match, choose_methods, paper_methods
 from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import seed_of
-from mmm_lib.workers import blas_limit, run_tasks
+from mmm_lib.threads import blas_limit
+from mmm_lib.workers import run_tasks
 
 PAPER_KS = (10, 20, 50, 100, 200)
 DRAWS_A_TASK = 25

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from mmm_lib.data.abide import read_abide
 from mmm_lib.data.atlas_files import load_atlas
@@ -29,6 +28,7 @@ from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.sources.training import train_sources
 from mmm_lib.progress import progress
 from mmm_lib.storage import PathLike
+from mmm_lib.threads import blas_limit
 
 READERS = {"ABIDE": read_abide, "FCP": read_fcp, "ADHD-200": read_adhd200}
 SOURCES = {"ABIDE": ("ABIDE",), "FCP": ("ABIDE",), "ADHD-200": ("ABIDE", "FCP")}
@@ -65,7 +65,7 @@ def real_benchmark(
         if name == "ABIDE":
             scores[name] = abide_scores(cohorts[name], VARIANTS, repeats, seed, n_jobs=n_jobs)
         else:
-            with threadpool_limits(1):  # so that rounding does not depend on the machine's cores
+            with blas_limit(1):  # so that rounding does not depend on the machine's cores
                 tables = across_cohorts(cohorts, name, repeats, seed)
                 scores[name] = pd.concat(list(progress(tables, name)), ignore_index=True)
     summaries = {"draws": mean_of_draws, "sites": mean_of_sites}

@@ -8,10 +8,12 @@ strength, slope and phenotype.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import special
 
+from mmm_lib.models.ridge_solver import sum_of_squares
 from mmm_lib.models.sources.model import SourceModel
 
 # The rows are: sources alone, both, FC alone. FC counts for more as most of it is no signal.
@@ -28,6 +30,8 @@ SHARE_OF_BOTH = 0.8  # of the probability that is not on the sources alone
 SLOPES = np.array([0.0, 0.5, 1.0, -1.0])
 SLOPE_PRIOR = np.array([0.17, 0.2, 0.6, 0.03])
 STRENGTH_PRIOR_WITH_MATCH = STRENGTH_PRIOR / STRENGTHS  # a match leaves less to explain
+
+Terms = list[tuple[np.ndarray, np.ndarray]]
 
 
 def trust(n_people: float) -> float:
@@ -84,24 +88,34 @@ class Prior:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A fit that predicts ``features @ feature_weights + fc_kernel @ dual + intercept``.
+    """A fit that predicts ``[features, fc_kernel] @ weights + intercept``.
 
-    The last axis of every array is the phenotype. A new person's error is taken to be Student's t
-    with `scale` and `dof`. `probabilities` has a row for each mixture and a column for each
-    strength. `match_probability` is that of a positive slope, and NaN where no match was declared.
+    The weights are the sum of ``basis @ coefficients`` over `terms`. They are left in that form,
+    as forming them for a thousand permutations would cost more than predicting a few people.
+
+    The last axis of every other array is the phenotype. A new person's error is Student's t with
+    `scale` and `dof`. `probabilities` has a row for each mixture and a column for each strength.
+    `match_probability` is that of a positive slope, and NaN where no match was declared.
     """
 
-    feature_weights: np.ndarray
-    dual: np.ndarray
+    terms: Terms
     intercept: np.ndarray
     scale: np.ndarray
     dof: int
     probabilities: np.ndarray
     match_probability: np.ndarray
 
+    @property
+    def weights(self) -> np.ndarray:
+        return reduce(np.add, (basis @ coefficients for basis, coefficients in self.terms))
+
     def predict(self, features: np.ndarray, fc_kernel: np.ndarray) -> np.ndarray:
         """From new people's features and their (n_new, n_rows) kernel with the training rows."""
-        return features @ self.feature_weights + fc_kernel @ self.dual + self.intercept
+        return _weighted(np.hstack([features, fc_kernel]), self.terms) + self.intercept
+
+
+def _weighted(inputs: np.ndarray, terms: Terms) -> np.ndarray:
+    return reduce(np.add, (np.linalg.multi_dot([inputs, *term]) for term in terms))
 
 
 def solve_bayesian(
@@ -146,27 +160,27 @@ def solve_bayesian(
     # Axes: mixture, slope, strength, phenotype.
     log_prior = np.log(prior.mixtures[possible])[:, None, None, None] + _log_prior(slopes, declared)
     weights = special.softmax([fit.log_evidence for fit in fits] + log_prior, axis=(0, 1, 2))
-    duals = [fit.dual(weight) for fit, weight in zip(fits, weights, strict=True)]
-    on_predictions, on_geometry, on_fc = (_weighted_sum(column, duals) for column in gains.T)
-    feature_weights = (predictions * prior.feature_scales**2).T @ on_predictions
-    if geometry.size:
-        feature_weights = np.vstack([feature_weights, geometry.T @ on_geometry])
-    if declared.any():
-        feature_weights += matches * (slopes @ weights.sum(axis=(0, 2)))
-    dual = rows.spread(on_fc)
-    intercept = rows.mean(phenotypes) - rows.mean(features) @ feature_weights
-    intercept -= rows.mean(fc_kernel) @ dual
+    terms = []
+    for fit, weight, gain in zip(fits, weights, gains, strict=True):
+        scaled = np.hstack([gain[0] * prior.feature_scales**2 * predictions, gain[1] * geometry])
+        basis = np.vstack([scaled.T @ fit.vectors, gain[2] * rows.spread(fit.vectors)])
+        terms.append((basis, fit.rotated_dual(weight)))
+    inputs = np.hstack([features, fc_kernel])
+    if matches is not None and match is not None:
+        basis = np.arange(inputs.shape[1])[:, None] == np.flatnonzero(used)
+        terms.append((basis, matches[used] * (slopes @ weights.sum(axis=(0, 2)))))
+    intercept = rows.mean(phenotypes) - _weighted(rows.mean(inputs), terms)
 
     within = 0.0
     if rows.count < len(people):  # a single row also strays from its person's average
-        residuals = phenotypes - features @ feature_weights - fc_kernel @ dual
+        residuals = phenotypes - _weighted(inputs, terms)
         within = np.square(residuals - rows.average(residuals)[rows.person]).mean(axis=0)
     left_out = (weights * [fit.left_out_variance for fit in fits]).sum(axis=(0, 1, 2))
     probabilities = np.zeros((len(prior.mixtures), *weights.shape[2:]))
     probabilities[possible] = weights.sum(axis=1)
     held = np.where(declared, weights[:, slopes > 0].sum(axis=(0, 1, 2)), np.nan)
     scale = np.sqrt(left_out + within)
-    return Posterior(feature_weights, dual, intercept, scale, dof, probabilities, held)
+    return Posterior(terms, intercept, scale, dof, probabilities, held)
 
 
 class _People:
@@ -242,35 +256,24 @@ class _Mixture:
 
         # The misfit of ``y - slope * match`` is a quadratic in the slope.
         self.y, self.match = vectors.T @ y, None
-        misfit = (_column_products(y, y) - fitted @ self.y**2)[None]
+        misfit = (sum_of_squares(y) - fitted @ self.y**2)[None]
         if match is not None:
             self.match, slopes = vectors.T @ match, SLOPES[:, None, None]
-            cross = _column_products(y, match) - fitted @ (self.y * self.match)
-            square = _column_products(match, match) - fitted @ self.match**2
+            cross = np.vecdot(y.T, match.T) - fitted @ (self.y * self.match)
+            square = sum_of_squares(match) - fitted @ self.match**2
             misfit = misfit + slopes * (slopes * square - 2 * cross)
         misfit = np.maximum(misfit, np.finfo(float).tiny)
         self.log_evidence = (np.log(self.inverse).sum(axis=1)[:, None] - dof * np.log(misfit)) / 2
         # A left-out person's predictive variance, at the training people's mean precision.
         self.left_out_variance = misfit / dof * len(y) / (dof - fitted.sum(axis=1))[:, None]
 
-    def dual(self, weights: np.ndarray) -> np.ndarray:
-        """The weighted sum of the regressions' duals, as far as the kernel sees them."""
+    def rotated_dual(self, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of the regressions' duals, on `vectors`."""
         shrinkage = (STRENGTHS[:, None] * self.inverse).T
         rotated = shrinkage @ weights.sum(axis=0) * self.y
         if self.match is not None:
             rotated -= shrinkage @ np.tensordot(SLOPES, weights, 1) * self.match
-        return self.vectors @ rotated
-
-
-def _weighted_sum(factors: np.ndarray, arrays: list[np.ndarray]) -> np.ndarray:
-    total = np.zeros(arrays[0].shape)
-    for index in np.flatnonzero(factors):
-        total += factors[index] * arrays[index]
-    return total
-
-
-def _column_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", left, right)
+        return rotated
 
 
 def half_width(scale: np.ndarray | float, dof: float | None, coverage: float) -> np.ndarray:

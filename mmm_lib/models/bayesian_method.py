@@ -87,20 +87,22 @@ class BayesianFit(Fit):
         return self.posterior.predict(self.method.outputs(features), towards)
 
     def of_first(self) -> Self:
-        arrays = {name: values for name, values in vars(self.posterior).items() if name != "dof"}
-        first = {name: values[..., :1] for name, values in arrays.items()}
-        return replace(self, posterior=replace(self.posterior, **first))
+        others = ("intercept", "scale", "probabilities", "match_probability")
+        first = {name: getattr(self.posterior, name)[..., :1] for name in others}
+        terms = [(basis, coefficients[:, :1]) for basis, coefficients in self.posterior.terms]
+        return replace(self, posterior=replace(self.posterior, terms=terms, **first))
 
     def export(self, features: Features) -> LinearModel:
         posterior = self.posterior
+        feature_weights, dual = np.split(posterior.weights[:, 0], [-len(self.rows)])
         return LinearModel(
             self.method.name,
-            posterior.feature_weights[:, 0],
+            feature_weights,
             NO_WEIGHTS,
             float(posterior.intercept[0]),
             float(posterior.scale[0]),
             float(posterior.dof),
-            log_fc_weights=features.weights(log_fc_edges, self.rows, posterior.dual[:, 0]),
+            log_fc_weights=features.weights(log_fc_edges, self.rows, dual),
             source_view=self.method.source_view,
         )
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mmm_lib.data.connectivity import CACHED_VALUES, normalize, row_blocks
+from mmm_lib.data.connectivity import normalize, project
 from mmm_lib.models.gram import CentredRows
 from mmm_lib.models.log_fc import log_fc
 from mmm_lib.models.sources.model import SourceModel
@@ -65,9 +65,7 @@ class Features:
 
     def project(self, view: View, weights: np.ndarray) -> np.ndarray:
         """Each scan's normalised view times `weights`."""
-        values = self.values(view)
-        blocks = row_blocks(values, CACHED_VALUES)
-        return np.concatenate([normalize(values[rows]) @ weights for rows in blocks])
+        return project(self.values(view), weights)
 
     def subset(self, rows: np.ndarray) -> "Features":
         """Some of the scans, to predict. It shares every view with the whole."""

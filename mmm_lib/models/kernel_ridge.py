@@ -9,7 +9,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mmm_lib.data.connectivity import CACHED_VALUES, normalize, row_blocks, vectorize
+from mmm_lib.data.connectivity import normalize, project, vectorize
 from mmm_lib.models.ridge_solver import WIDE_GRID, Scoring, solve_kernel_ridge
 
 
@@ -120,9 +120,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Predictions of shape (n_people,) or (n_people, n_targets)."""
         check_is_fitted(self)
-        rows = self._rows(X, reset=False)
-        blocks = [normalize(rows[part]) @ self.coef_.T for part in row_blocks(rows, CACHED_VALUES)]
-        return np.concatenate(blocks) + self.intercept_
+        return project(self._rows(X, reset=False), self.coef_.T) + self.intercept_
 
 
 def _is_float_array(given: Any) -> bool:

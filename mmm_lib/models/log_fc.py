@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmm_lib.data.connectivity import as_edges, normalize, row_blocks, to_matrix, vectorize
-from mmm_lib.workers import side_by_side
+from mmm_lib.threads import side_by_side
 
 KNEE = 0.5  # where the scale turns from linear to logarithmic, in root-mean-square eigenvalues
 BLOCK_EDGES = 2**17  # a block is held several times over, and should stay in the cache
@@ -45,4 +45,6 @@ def _on_log_scale(unit: np.ndarray) -> np.ndarray:
     typical = np.sqrt(2 / eigenvalues.shape[1])  # their squares sum to 2, as the edges' do to 1
     # Unlike the logarithm, arcsinh takes the negative eigenvalues that demeaned FC has.
     tamed = np.arcsinh(eigenvalues / (KNEE * typical))
-    return normalize(vectorize(modes * tamed[:, None] @ modes.mT))
+    # Raising every eigenvalue alike changes only the diagonal, and a square takes half the work.
+    modes *= np.sqrt(tamed - tamed.min(axis=1, keepdims=True))[:, None]
+    return normalize(vectorize(modes @ modes.mT))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import blas, lapack, qr
 
-from mmm_lib.workers import threads_for
+from mmm_lib.threads import threads_for
 
 # The grids of the authors' replication code.
 WIDE_GRID = (
@@ -102,7 +102,7 @@ def solve_ridge(
     for fold in folds:
         x, y = features[fold], phenotypes[fold]
         residuals = y - np.linalg.solve(penalised - x.T @ x, x.T[None]).mT @ (moments - x.T @ y)
-        errors.append(_sum_of_squares(residuals))
+        errors.append(sum_of_squares(residuals))
 
     def dual(best: np.ndarray) -> np.ndarray:
         weights = _chosen(np.linalg.solve(penalised, moments[None]), best)
@@ -124,7 +124,7 @@ def _choose(
         totals = np.empty((len(folds), 1, phenotypes.shape[1]))
         for places, held in _by_size(folds):
             values = phenotypes[held] - phenotypes[held[:, :1]]  # exact zeros for a constant fold
-            totals[places, 0] = _sum_of_squares(values) - values.sum(axis=1) ** 2 / held.shape[1]
+            totals[places, 0] = sum_of_squares(values) - values.sum(axis=1) ** 2 / held.shape[1]
         varies = totals > 0
         unexplained = np.divide(errors, totals, out=np.ones_like(errors), where=varies)
         scores = np.where(varies.any(axis=0), 1 - unexplained.sum(axis=0) / len(folds), scores)
@@ -132,8 +132,9 @@ def _choose(
     return KernelFit(dual(best), np.zeros(len(best)), alphas[best], scores)
 
 
-def _sum_of_squares(residuals: np.ndarray) -> np.ndarray:
-    return np.einsum("...ft,...ft->...t", residuals, residuals)
+def sum_of_squares(values: np.ndarray) -> np.ndarray:
+    """Of each column, without an array of the squares."""
+    return np.einsum("...ft,...ft->...t", values, values)
 
 
 def _chosen(by_alpha: np.ndarray, best: np.ndarray) -> np.ndarray:
@@ -151,7 +152,10 @@ def _by_cholesky(
         inverse[:] = kernel
         inverse.ravel()[:: n_people + 1] += alpha
         _invert_upper_half(inverse)
-        blas.dsymm(1, inverse.T, phenotypes.T, c=dual.T, side=1, lower=True, overwrite_c=True)
+        if phenotypes.shape[1] < MANY_COLUMNS:
+            blas.dsymm(1, inverse.T, phenotypes.T, c=dual.T, side=1, lower=True, overwrite_c=True)
+        else:  # SciPy would keep the other folds' threads waiting
+            np.matmul(_whole(inverse), phenotypes, out=dual)
     errors = np.empty((len(folds), len(alphas), phenotypes.shape[1]))
     for places, held in _by_size(folds):
         rows, columns = held[:, :, None], held[:, None]
@@ -178,12 +182,15 @@ def _solved_squares(blocks: np.ndarray, sides: np.ndarray) -> np.ndarray:
             lapack.dposv(block.T, side.T, lower=True, overwrite_a=True, overwrite_b=True)
         return np.vecdot(solved, solved)
     if size <= SMALL_BLOCK:
-        return _sum_of_squares(np.linalg.inv(blocks) @ sides)
+        return sum_of_squares(np.linalg.inv(blocks) @ sides)
     inverses = blocks.astype(float)
     for inverse in inverses.reshape(-1, size, size):
         _invert_upper_half(inverse)
-    whole = np.where(np.tri(size, dtype=bool), inverses.mT, inverses)
-    return _sum_of_squares(whole.astype(sides.dtype) @ sides)
+    return sum_of_squares(_whole(inverses).astype(sides.dtype) @ sides)
+
+
+def _whole(upper: np.ndarray) -> np.ndarray:
+    return np.where(np.tri(upper.shape[-1], dtype=bool), upper.mT, upper)
 
 
 def _invert_upper_half(matrix: np.ndarray) -> None:

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from mmm_lib.data.connectivity import count_parcels, release_pages, to_matrix
+from mmm_lib.threads import side_by_side
 
 
 class Matrices:
@@ -23,7 +24,8 @@ class Matrices:
     @cached_property
     def eigenvalues(self) -> np.ndarray:
         """Ascending, with 1 on the diagonal."""
-        return np.linalg.eigvalsh(self.values) + 1
+        parts = np.array_split(self.values, 4)  # NumPy keeps other threads waiting for one matrix
+        return np.vstack(side_by_side(np.linalg.eigvalsh, parts)) + 1
 
     @property
     def deficit(self) -> np.ndarray:

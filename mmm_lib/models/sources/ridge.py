@@ -14,7 +14,7 @@ from mmm_lib.models.gram import CentredRows, mean_row
 from mmm_lib.models.ridge_solver import WIDE_GRID
 from mmm_lib.models.sources.lanczos import MAX_STEPS, solve_shifted
 from mmm_lib.models.splits import missing_patterns
-from mmm_lib.workers import side_by_side
+from mmm_lib.threads import side_by_side
 
 TUNING_TOLERANCE = 1e-4
 FINAL_TOLERANCE = 1e-7

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_limits
 
-from mmm_lib import workers
+from mmm_lib import threads
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 9])
@@ -15,7 +15,7 @@ def test_one_ahead_is_map_in_order(count):
         calls.append(number)
         return number**2
 
-    assert list(workers.one_ahead(square, range(count))) == [n**2 for n in range(count)]
+    assert list(threads.one_ahead(square, range(count))) == [n**2 for n in range(count)]
     assert calls == list(range(count))
 
 
@@ -24,30 +24,30 @@ def test_side_by_side_gives_each_item_one_thread_and_hands_them_back():
 
     def meet(_):
         meeting.wait()
-        seen.append(workers.blas_threads())
+        seen.append(threads.blas_threads())
 
-    workers.blas_threads()  # loads SciPy's library, so that the limit covers it
+    threads.blas_threads()  # loads SciPy's library, so that the limit covers it
     with threadpool_limits(2, user_api="blas"):
-        workers.side_by_side(meet, range(4))
-        assert seen == [1] * 4 and workers.blas_threads() == 2
+        threads.side_by_side(meet, range(4))
+        assert seen == [1] * 4 and threads.blas_threads() == 2
         with pytest.raises(ZeroDivisionError):
-            workers.side_by_side(lambda number: 1 / number, range(2))
-        assert workers.blas_threads() == 2
+            threads.side_by_side(lambda number: 1 / number, range(2))
+        assert threads.blas_threads() == 2
 
 
 def test_only_a_small_study_is_held_to_one_thread():
-    workers.blas_threads()
+    threads.blas_threads()
     with threadpool_limits(2, user_api="blas"):
         for n_people, expected in (200, 1), (2000, 2):
-            with workers.threads_for(n_people):
-                assert workers.blas_threads() == expected
+            with threads.threads_for(n_people):
+                assert threads.blas_threads() == expected
 
 
 def test_fits_in_a_users_threads_leave_the_limit_alone():
     def inside(_):
-        with workers.threads_for(20):
-            return workers.blas_threads()
+        with threads.threads_for(20):
+            return threads.blas_threads()
 
-    workers.blas_threads()
+    threads.blas_threads()
     with threadpool_limits(2, user_api="blas"), ThreadPoolExecutor(2) as pool:
         assert set(pool.map(inside, range(8))) == {2}
