@@ -15,7 +15,8 @@ from mmm_lib.analysis.importance import FDR
 from mmm_lib.analysis.report import Report, figure_stem, marked, render, simulated_label, wrapped
 from mmm_lib.analysis.study_model import SOURCES
 from mmm_lib.models.sources.files import WEIGHTS
-from mmm_lib.storage import PathLike, atomic_folder, checksum, write_table
+from mmm_lib.storage import PathLike, atomic_folder, write_table
+from mmm_lib.storage.receipts import checksums
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -169,7 +170,7 @@ class Analysis(Findings):
             self.model.save(out / "model")
             record: dict[str, Any] = self.record | {"notes": self.notes}
             if self.model.sources is not None:
-                weights = checksum(out / "model" / SOURCES / WEIGHTS)
+                weights = checksums(out / "model")[f"{SOURCES}/{WEIGHTS}"]
                 record["sources"] = record["sources"] | {"weights_sha256": weights}
             cited = map(wrapped, self._facts["references"])
             texts = {

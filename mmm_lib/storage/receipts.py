@@ -50,10 +50,23 @@ def receipt_name(marker: str) -> str:
 
 def write_receipt(folder: Path, marker: str) -> list[str]:
     """List the folder's files in the form of ``sha256sum``, and return their names."""
-    names = file_names(folder)
-    lines = [f"{checksum(folder / name)}  {name}\n" for name in names]
+    digests = checksums(folder)
+    lines = [f"{digest}  {name}\n" for name, digest in digests.items()]
     (folder / receipt_name(marker)).write_text("".join(lines), encoding="utf-8")
-    return names
+    return list(digests)
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    """Of each file in a folder that we are writing. Finished subfolders are not read again."""
+    known = {
+        file: digest
+        for receipt in folder.glob(f"*/**/{receipt_name('*')}")
+        for file, digest in _listed(receipt).items()
+        if file.stat().st_mtime_ns < receipt.stat().st_mtime_ns
+    }
+    return {
+        name: known.get(folder / name) or checksum(folder / name) for name in file_names(folder)
+    }
 
 
 def written_files(folder: Path, marker: str) -> dict[Path, bool]:
@@ -61,10 +74,14 @@ def written_files(folder: Path, marker: str) -> dict[Path, bool]:
     receipt = folder / receipt_name(marker)
     if not receipt.is_file():
         return _by_name_and_time(folder, _UNLISTED[marker]) if marker in _UNLISTED else {}
-    listed = re.findall(r"^(\w{64})  (.+)$", receipt.read_text(encoding="utf-8"), re.MULTILINE)
+    return {file: checksum(file) == digest for file, digest in _listed(receipt).items()}
+
+
+def _listed(receipt: Path) -> dict[Path, str]:
+    folder, text = receipt.parent, receipt.read_text(encoding="utf-8")
     return {
-        folder / name: checksum(folder / name) == digest
-        for digest, name in listed
+        folder / name: digest
+        for digest, name in re.findall(r"^(\w{64})  (.+)$", text, re.MULTILINE)
         if (folder / name).is_file() and not PurePath(name).anchor and ".." not in name.split("/")
     }
 

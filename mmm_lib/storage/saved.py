@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from mmm_lib.storage.files import PathLike, checksum
 from mmm_lib.storage.folders import atomic_folder
-from mmm_lib.storage.receipts import file_names
+from mmm_lib.storage.receipts import checksums
 
 Content = TypeVar("Content", bound=BaseModel)
 
@@ -67,11 +67,13 @@ class SavedFormat:
             safetensors.numpy.save_file(contiguous, partial / self.weights)
             if add is not None:
                 add(partial)
-            names = [name for name in file_names(partial) if not Path(name).name.startswith(".")]
+            digests = checksums(partial).items()
             header = {
                 "format": f"mmm-{self.stem}",
                 "format_version": self.version,
-                "sha256": {name: checksum(partial / name) for name in names},
+                "sha256": {
+                    name: sha for name, sha in digests if not Path(name).name.startswith(".")
+                },
             }
             text = json.dumps(header | json.loads(content.model_dump_json()), indent=1)
             manifest = partial / self.manifest
@@ -99,7 +101,9 @@ class SavedFormat:
         for name, digest in ({self.weights: header.weights_sha256} | header.sha256).items():
             if not (path / name).is_file():
                 raise self._damaged(path, f"{name} is missing")
-            if checksum(path / name) != digest:
+            # Inner weights are checked on opening, against a manifest that is checked here.
+            inner = name != self.weights and name.endswith(".safetensors")
+            if not inner and checksum(path / name) != digest:
                 raise self._damaged(path, f"{name} does not match its checksum")
         try:
             own = {name: fields[name] for name in fields if name not in _Header.model_fields}

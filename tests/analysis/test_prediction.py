@@ -225,7 +225,13 @@ def test_a_model_holds_nobody(method, weights, read, tmp_path, make_study):
 
 
 def test_a_damaged_or_newer_model_is_refused(saved, tmp_path):
-    for number, name in enumerate(["model.safetensors", "model.json", "sources/sources.json"]):
+    names = [
+        "model.safetensors",
+        "model.json",
+        "sources/sources.safetensors",
+        "sources/sources.json",
+    ]
+    for number, name in enumerate(names):
         copy = shutil.copytree(saved, tmp_path / str(number))
         (copy / name).write_bytes((copy / name).read_bytes()[:-9])
         with pytest.raises(ValueError, match="damaged"):

@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 from mmm_lib import threads
@@ -51,3 +52,14 @@ def test_fits_in_a_users_threads_leave_the_limit_alone():
     threads.blas_threads()
     with threadpool_limits(2, user_api="blas"), ThreadPoolExecutor(2) as pool:
         assert set(pool.map(inside, range(8))) == {2}
+
+
+def test_side_by_side_is_map_and_starts_no_threads_within_its_own():
+    def inner(number):
+        here = threading.current_thread()
+        assert threads.side_by_side(lambda _: threading.current_thread(), range(3)) == [here] * 3
+        return number**2
+
+    threads.blas_threads()
+    with threadpool_limits(4, user_api="blas"), parallel_config("threading", n_jobs=2):
+        assert threads.side_by_side(inner, range(5)) == [0, 1, 4, 9, 16]

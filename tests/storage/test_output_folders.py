@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from pydantic import BaseModel
 
-from mmm_lib.storage import atomic_folder, write_table
+from mmm_lib.storage import atomic_folder, checksum, receipts, write_table
 from mmm_lib.storage.saved import SavedFormat
 
 RECORD = json.dumps({"format": "mmm-analysis"})
@@ -139,3 +139,14 @@ def test_a_folder_with_only_hidden_files_counts_as_empty(tmp_path):
     put(tmp_path, {".DS_Store": "view", ".gitkeep": ""})
     write(tmp_path, {"a.tsv": "new"}, overwrite=False)
     assert (tmp_path / ".DS_Store").read_text() == "view" and content(tmp_path)["a.tsv"] == "new"
+
+
+def test_a_finished_subfolder_is_read_once_unless_it_changed(tmp_path, monkeypatch):
+    write(tmp_path / "inner", {"same": "1", "edited": "2"})
+    put(tmp_path, {"inner/edited": "3", "outer": "4"})
+    os.utime(tmp_path / "inner/same", (0, 0))
+    expected = {name: checksum(tmp_path / name) for name in receipts.file_names(tmp_path)}
+    read = []
+    monkeypatch.setattr(receipts, "checksum", lambda file: read.append(file.name) or checksum(file))
+    assert receipts.checksums(tmp_path) == expected
+    assert "edited" in read and "same" not in read
