@@ -6,7 +6,7 @@ export MMM_DATA ?= $(abspath $(wildcard ../shared/data))
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: book html refresh lab test lint bench setup
+.PHONY: book html refresh lab test lint pytest bench setup
 
 book: $(READY)  ## Run the chapters and render _build/html
 	$(BIN)/mmm book "$(STUDY)" --seeds $(SEED) --out _build/chapters --overwrite --html _build/html
@@ -28,9 +28,15 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile \
-		--doctest-modules --nbval --nbval-current-env mmm_lib tests notebooks
+test: $(READY)  ## Every check
+	$(MAKE) --no-print-directory --jobs=2 lint pytest
+
+# The long files go first, and a third worker fills the waits for a browser, a cluster or a lock.
+LONG := tests/book/ tests/reproduction/ notebooks/
+pytest: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder \
+		--doctest-modules --nbval --nbval-current-env \
+		$(LONG) $(filter-out $(LONG) %__pycache__/,$(wildcard tests/*/)) mmm_lib
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

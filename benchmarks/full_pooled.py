@@ -14,8 +14,8 @@ from mmm_lib.models import gram
 from mmm_lib.models.sources import pooled, within_site
 
 
-def run(study: str = "paper") -> dict[str, float]:
-    full = mmm.Run(study)
+def run() -> dict[str, float]:
+    full = mmm.Run("paper")
     cohorts = [cohort for tier in full.tiers for cohort in tier]
     with (
         peak_memory() as peak,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
 
-import joblib
 import pandas as pd
 
 from mmm_lib.cache import StageCache
@@ -21,11 +20,10 @@ from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import seed_of
 from mmm_lib.progress import progress
 from mmm_lib.reproduction.cohorts import StudyCohorts
+from mmm_lib.reproduction.jobs import Jobs
 from mmm_lib.reproduction.stages import Stages, reads_pooled
 from mmm_lib.reproduction.study import StudyFile, check_method_names, load_study, needs_network
 from mmm_lib.storage import PathLike
-
-MAX_DEFAULT_JOBS = 8
 
 
 class Run:
@@ -40,8 +38,8 @@ class Run:
     cache : path, optional
         By default ``$MMM_CACHE``, or ``data_synthetic/generated`` in a checkout, or ``.mmm_cache``.
     n_jobs : int, optional
-        joblib workers for the draws; by default one a core, up to 8. They start when there is
-        enough work for them, and no result depends on them.
+        joblib workers for the draws; by default one a core, up to 8, once there is enough work
+        for them. No result depends on them.
     device : str
         "auto", "cpu" or a CUDA device. Each worker resolves "auto" for itself.
 
@@ -65,11 +63,10 @@ class Run:
     ) -> None:
         self.study, self.seed = load_study(study), seed_of(seed)
         self.cache = StageCache(cache)
-        # Starting workers takes longer than a handful of draws.
-        useful = MAX_DEFAULT_JOBS if self.study.protocol.repeats > 25 else 1
-        self.n_jobs = min(joblib.cpu_count(), useful) if n_jobs is None else n_jobs
+        self._jobs = Jobs(n_jobs, self.study.protocol.repeats)
+        self.n_jobs = self._jobs.most
         self._cohorts = StudyCohorts(self.study, self.seed, self.cache)
-        self._stages = Stages(self._cohorts, self.study.network, device, self.n_jobs)
+        self._stages = Stages(self._cohorts, self.study.network, device, self._jobs)
 
     def __repr__(self) -> str:
         origin = ", simulated" if self.simulated else ""
@@ -82,8 +79,8 @@ class Run:
             kept = tuple(name for name in protocol.methods if not needs_network(name))
             protocol = protocol.model_copy(update={"methods": kept})
         study = self.study.model_copy(update={"network": None, "protocol": protocol})
-        device = self._stages.device
-        return Run(study, self.seed, cache=self.cache.folder, n_jobs=self.n_jobs, device=device)
+        n_jobs, device = self._jobs.asked, self._stages.device
+        return Run(study, self.seed, cache=self.cache.folder, n_jobs=n_jobs, device=device)
 
     @property
     def simulated(self) -> bool:

@@ -13,14 +13,12 @@ from mmm_lib.evaluation.kshot import Protocol
 from mmm_lib.models.bayesian_method import Bayesian
 from mmm_lib.models.devices import resolve_device
 from mmm_lib.models.method import Method
-from mmm_lib.models.ridge_methods import KernelRidge
 from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.sources.network_settings import NetworkSettings
 from mmm_lib.models.sources.training import train_sources
-from mmm_lib.models.splits import missing_patterns
 from mmm_lib.reproduction.cohorts import SIMULATION_CODE, StudyCohorts
+from mmm_lib.reproduction.jobs import Jobs
 
-FEW_DRAWS = 100
 COHORTS_CODE = SIMULATION_CODE + Code(callers=(__name__,))
 SOURCES_CODE = COHORTS_CODE + Code((train_sources.__module__,))
 # The table of methods counts alone, so that a change to one method keeps the others' results.
@@ -36,11 +34,10 @@ class Stages:
     """Source models and tables of draws, each taken from the cache where it is there."""
 
     def __init__(
-        self, cohorts: StudyCohorts, network: NetworkSettings | None, device: str, n_jobs: int
+        self, cohorts: StudyCohorts, network: NetworkSettings | None, device: str, jobs: Jobs
     ) -> None:
-        self.cohorts, self.network, self.device, self.n_jobs = cohorts, network, device, n_jobs
+        self.cohorts, self.network, self.device, self.jobs = cohorts, network, device, jobs
         self.cache, self.seed = cohorts.cache, cohorts.seed
-        self._has_workers = False
         self._sources: dict[bool, SourceModel] = {}
         self._protocols: dict[tuple[str, ...], Protocol] = {}
 
@@ -73,7 +70,7 @@ class Stages:
         """The rows of the `kshot` table for one target, method and K."""
 
         def compute(protocol: Protocol) -> pd.DataFrame:
-            n_jobs = self._workers(protocol, repeats)
+            n_jobs = self.jobs.for_draws(protocol, repeats)
             return protocol.run(k, repeats, self.seed, bootstrap=bootstrap, n_jobs=n_jobs)
 
         stage = "bootstrap" if bootstrap else "scores"
@@ -83,18 +80,11 @@ class Stages:
         self, target: str, methods: Sequence[Method], k: int, repeats: int
     ) -> pd.DataFrame:
         def compute(protocol: Protocol) -> pd.DataFrame:
-            n_jobs = self._workers(protocol, repeats)
+            n_jobs = self.jobs.for_draws(protocol, repeats)
             return importance_agreement(protocol, k, repeats, self.seed, n_jobs)
 
         code = DRAWS_CODE + Code((importance_agreement.__module__,))
         return self._table("importance", target, tuple(methods), [k, repeats], compute, code)
-
-    def _workers(self, protocol: Protocol, repeats: int) -> int:
-        """Starting workers takes longer than a few ridge fits, so those use only running ones."""
-        n_draws = repeats * len(list(missing_patterns(protocol.phenotypes.to_numpy())))
-        only_ridge = all(isinstance(method, KernelRidge) for method in protocol.methods)
-        self._has_workers |= n_draws > FEW_DRAWS or not only_ridge
-        return self.n_jobs if self._has_workers else 1
 
     @cached_property
     def _sources_key(self) -> Any:

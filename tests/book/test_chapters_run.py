@@ -10,6 +10,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from filelock import FileLock
+from papermill.cli import papermill
 
 from mmm_lib.batch.sweep import find_chapters
 from mmm_lib.cli import main
@@ -50,10 +51,11 @@ def installed(tmp_path_factory):
         if not folder.exists():
             install_a_wheel(folder)
     settings = {"PYTHONPATH": str(folder / "site"), "MMM_CACHE": str(folder / "cache")}
-    environment = os.environ | settings | {"OMP_NUM_THREADS": "1"}
+    settings["OMP_NUM_THREADS"] = "1"
     where = [sys.executable, "-c", "import mmm_lib; print(mmm_lib.__file__)"]
-    assert str(folder) in subprocess.check_output(where, cwd=folder, env=environment, text=True)
-    return environment
+    found = subprocess.check_output(where, cwd=folder, env=os.environ | settings, text=True)
+    assert str(folder) in found
+    return settings
 
 
 def paragraphs(path):
@@ -68,19 +70,21 @@ def numbers(path):
 
 
 @pytest.mark.parametrize("name", CHAPTERS)
-def test_a_downloaded_chapter_runs_in_an_empty_folder(name, installed, tmp_path):
+def test_a_downloaded_chapter_runs_in_an_empty_folder(name, installed, tmp_path, monkeypatch):
     chapter = CHAPTERS[name]
     if chapter.missing_data({}):
         pytest.skip("needs real data, which the project cannot redistribute")
     shutil.copy(chapter.path, tmp_path)
-    command = [sys.executable, "-m", "papermill", chapter.path.name, "out.ipynb"]
+    command = [chapter.path.name, "out.ipynb"]
     for parameter in PARAMETERS.keys() & chapter.defaults.keys():
         command += ["-p", parameter, PARAMETERS[parameter]]
     if "needs-data" not in chapter.tags:
         installed = installed | {"MMM_DATA": str(tmp_path / "no real data")}
+    for variable, value in installed.items():  # the kernel inherits them, and the folder
+        monkeypatch.setenv(variable, value)
+    monkeypatch.chdir(tmp_path)
 
-    finished = subprocess.run(command, cwd=tmp_path, env=installed, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr[-3000:]
+    papermill.main(command, standalone_mode=False)
     assert numbers(tmp_path / "out.ipynb")
     if any("shows the study" in text for text in paragraphs(chapter.path)):
         assert numbers(tmp_path / "out.ipynb") != numbers(chapter.path)

@@ -122,7 +122,10 @@ def test_the_papers_methods_do_not_pay_for_the_pooled_models(undisturbed):
     assert mmm.Run("smoke", cache=undisturbed.parent / "cache").sources.pooled is None
 
 
-def test_workers_start_only_for_work_that_repays_them(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("n_jobs", "expected"), [(None, [1, 3, 3]), (2, [2, 2, 2])])
+def test_unasked_workers_start_only_for_work_that_repays_them(
+    n_jobs, expected, tmp_path, monkeypatch
+):
     asked = []
 
     def here(tasks, description, n_jobs):
@@ -130,7 +133,10 @@ def test_workers_start_only_for_work_that_repays_them(tmp_path, monkeypatch):
         return [function(*arguments) for function, arguments, _ in tasks]
 
     monkeypatch.setattr(sys.modules["mmm_lib.evaluation.kshot"], "run_tasks", here)
-    run = mmm.Run("smoke", cache=tmp_path, n_jobs=3)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    smoke = mmm.load_study("smoke")
+    protocol = smoke.protocol.model_copy(update={"repeats": 100})
+    run = mmm.Run(smoke.model_copy(update={"protocol": protocol}), cache=tmp_path, n_jobs=n_jobs)
     for repeats in (2, 101, 3):
         run.kshot(["krr"], ["HCP-YA"], [10], repeats)
-    assert asked == [1, 3, 3]
+    assert asked == expected
