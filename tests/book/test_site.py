@@ -1,6 +1,5 @@
 """The rendered book, in headless Chromium with no network."""
 
-import os
 import re
 from pathlib import Path
 from urllib.parse import quote, unquote, urlparse
@@ -8,7 +7,6 @@ from urllib.request import url2pathname
 
 import pytest
 import yaml
-from filelock import FileLock
 from playwright.sync_api import expect, sync_playwright
 
 from mmm_lib.batch.render import render
@@ -20,27 +18,39 @@ PHONE = {"width": 390, "height": 800}
 
 
 @pytest.fixture(scope="module")
-def browser(chromium):
+def tab(chromium):
+    """One for all pages, since a new tab costs more than loading a page."""
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium)
-        yield launched.new_context(offline=True, viewport=PHONE)
+        yield playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
 
 
 @pytest.fixture(scope="module")
-def site(browser, tmp_path_factory):
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "html"
-    with FileLock(folder.with_suffix(".lock")):  # parallel workers share one rendering
-        if not (folder / "no warning").exists():
-            render(ROOT, ROOT / "notebooks", folder)
-            (folder / "no warning").touch()
+def site(tab, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("html")
+    render(ROOT, ROOT / "notebooks", folder)
     return folder
 
 
 @pytest.fixture
-def page(browser):
-    with browser.new_page() as opened:
-        yield opened
+def page(tab):
+    tab.set_viewport_size(PHONE)
+    return tab
+
+
+@pytest.fixture
+def problems(page):
+    """The failed requests and script errors of one test."""
+    page.goto("about:blank")  # so that the last page's requests end first
+    found = []
+    listeners = {
+        "requestfailed": lambda request: found.append(request.url),
+        "pageerror": lambda error: found.append(error.message),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    yield found
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
 
 
 # For each table that runs off the screen: whether it scrolls, with a visible hint just above it.
@@ -85,10 +95,7 @@ def is_broken(link):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_a_page_is_whole(site, page, name):
-    problems = []
-    page.on("requestfailed", lambda request: problems.append(request.url))
-    page.on("pageerror", lambda error: problems.append(error.message))
+def test_a_page_is_whole(site, page, problems, name):
     page.goto((site / f"{name}.html").as_uri())
     assert page.locator("article h1").count() == 1
 
