@@ -32,11 +32,11 @@ test: $(READY)  ## Every check
 	$(MAKE) --no-print-directory --jobs=2 lint pytest
 
 # The long files go first, and a third worker fills the waits for a browser, a cluster or a lock.
-LONG := tests/book/ tests/reproduction/ notebooks/
+LONG := tests/book tests/reproduction notebooks
 pytest: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder \
 		--doctest-modules --nbval --nbval-current-env \
-		$(LONG) $(filter-out $(LONG) %__pycache__/,$(wildcard tests/*/)) mmm_lib
+		$(LONG) $(filter-out $(LONG) %/__pycache__ %/conftest.py,$(wildcard tests/*)) mmm_lib
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

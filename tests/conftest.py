@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from dataclasses import replace
@@ -9,6 +10,10 @@ import mmm_lib as mmm
 from mmm_lib.data.simulator import DESIGNS, Population
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection walks through all the imported libraries again
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import scipy  # its `stats` is slow to load, and loads on first use
+from scipy import sparse
 
 from mmm_lib.analysis.design import Design
 from mmm_lib.data.connectivity import zero_for_nan
@@ -29,7 +29,7 @@ class Blocks:
         pairs, block, sizes = np.unique(
             ends[1] * len(names) + ends[0], return_inverse=True, return_counts=True
         )
-        average = scipy.sparse.csr_array((1 / sizes[block], (block, np.arange(len(block)))))
+        average = sparse.csr_array((1 / sizes[block], (block, np.arange(len(block)))))
         means = [average @ zero_for_nan(scan, float) for scan in edges]
         labels = {"network_a": names[pairs // len(names)], "network_b": names[pairs % len(names)]}
         return Blocks(pd.DataFrame(labels | {"n_edges": sizes}), np.vstack(means))
@@ -62,4 +62,6 @@ def block_test(statistics: np.ndarray) -> pd.DataFrame:
     sizes = np.abs(_standardised(statistics.T, np.ones(statistics.shape[1])))
     null = np.sort(sizes, axis=None)
     p = 1 - null.searchsorted(sizes[0] * (1 - 1e-6)) / null.size
-    return pd.DataFrame({"p": p, "q": scipy.stats.false_discovery_control(p)})
+    # As SciPy's false_discovery_control, whose import would add a third of a second to every run.
+    adjusted = p * len(p) / (p <= p[:, None]).sum(axis=1)
+    return pd.DataFrame({"p": p, "q": np.where(p >= p[:, None], adjusted, 1).min(axis=1)})

@@ -171,12 +171,14 @@ def read_normalized(
     positions = np.arange(*rows.indices(len(fc))) if isinstance(rows, slice) else rows
     unit = np.empty((len(positions), fc.shape[1]), dtype)
 
-    def fill(block: slice) -> None:
-        for part in row_blocks(unit[block], CACHED_VALUES):
-            unit[block][part] = normalize(fc[positions[block][part]], dtype)
-        release_pages(fc)
+    def fill(share: slice) -> None:
+        for part in row_blocks(unit[share], CACHED_VALUES):
+            unit[share][part] = normalize(fc[positions[share][part]], dtype)
 
-    side_by_side(fill, list(row_blocks(unit, THREAD_VALUES)))
+    shares, at_once = list(row_blocks(unit, THREAD_VALUES)), BLOCK_VALUES // THREAD_VALUES
+    for start in range(0, len(shares), at_once):
+        side_by_side(fill, shares[start : start + at_once])
+        release_pages(fc)
     return unit
 
 

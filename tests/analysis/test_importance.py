@@ -7,6 +7,7 @@ from scipy import stats
 
 import mmm_lib as mmm
 from mmm_lib.analysis.blocks import block_test
+from mmm_lib.analysis.patterns import Maps
 from mmm_lib.data.atlas import Atlas, networks_of
 from mmm_lib.models.features import Features
 
@@ -82,3 +83,10 @@ def test_the_network_column_of_an_atlas_table_is_used(tmp_path, make_study, smal
     options = {"atlas_table": tmp_path / "atlas.csv", "repeats": 1, "permutations": 0}
     blocks = mmm.analyze(*files, "score", small_sources, **options).importance["networks"]
     assert blocks["n_edges"].tolist() == [10, 75, 105]
+
+
+def test_stability_is_a_mean_of_correlations():
+    maps = Maps(*np.split(np.random.default_rng(0).normal(size=(8, 21)), [1, 4]))
+    r = np.corrcoef(np.vstack(maps))
+    expected = {"fold_r": r[0, 1:4].mean(), "split_half_r": (r[4, 5] + r[6, 7]) / 2}
+    assert maps.stability() == pytest.approx(expected)

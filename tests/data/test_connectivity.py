@@ -4,10 +4,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import parallel_config
 from scipy.stats import pearsonr
 
 import mmm_lib as mmm
-from mmm_lib.data.connectivity import correlation_kernel
+from mmm_lib.data.connectivity import correlation_kernel, read_normalized
+from mmm_lib.data.parcel_order import upper_places
 
 
 def test_connectivity_is_pearson_r_whatever_each_parcels_scale():
@@ -60,3 +62,24 @@ def test_using_saved_models_needs_no_torch():
     code = "import sys, mmm_lib as m; m.read_cohort, m.SourceModel, m.MetaMatching, m.Run;"
     code += "sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("n_parcels", [3, 4, 11])
+def test_edges_go_to_their_places_in_a_matrix_and_in_the_upper_triangle(n_parcels):
+    edges = np.random.default_rng(n_parcels).normal(size=(2, n_parcels * (n_parcels - 1) // 2))
+    pairs = [(row, column) for row in range(n_parcels) for column in range(row)]
+    expected = np.full((2, n_parcels, n_parcels), 7.0)
+    for (row, column), values in zip(pairs, edges.T, strict=True):
+        expected[:, row, column] = expected[:, column, row] = values
+    np.testing.assert_array_equal(mmm.to_matrix(edges, 7), expected)
+    upper = expected[:, *np.triu_indices(n_parcels, 1)]
+    np.testing.assert_array_equal(upper[:, upper_places(n_parcels)], edges)
+
+
+def test_rows_read_in_threads_and_blocks_equal_normalize(monkeypatch):
+    for name, size in {"CACHED": 20, "THREAD": 50, "BLOCK": 150}.items():
+        monkeypatch.setattr(sys.modules["mmm_lib.data.connectivity"], f"{name}_VALUES", size)
+    rng = np.random.default_rng(0)
+    fc, rows = rng.normal(size=(60, 10)), rng.integers(60, size=47)
+    with parallel_config("threading", n_jobs=2):
+        np.testing.assert_array_equal(read_normalized(fc, rows, float), mmm.normalize(fc[rows]))
