@@ -224,6 +224,15 @@ def test_a_model_holds_nobody(method, weights, read, tmp_path, make_study):
     assert mmm.normalize(recovered - model.mean_fc) @ own[3] < 0.6
 
 
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_model_with_other_sources_in_its_folder_is_refused(version, small_sources, tmp_path):
+    copy = shutil.copytree(Path(__file__).with_name(f"model_format_{version}"), tmp_path / "model")
+    shutil.rmtree(copy / "sources")
+    small_sources.save(copy / "sources")
+    with pytest.raises(ValueError, match="does not match its checksum"):
+        mmm.StudyModel.load(copy)
+
+
 def test_a_damaged_or_newer_model_is_refused(saved, tmp_path):
     names = [
         "model.safetensors",
