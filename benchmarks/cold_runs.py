@@ -3,7 +3,7 @@
     git worktree add ../earlier 19025e6
     python -m benchmarks.cold_runs ../earlier [chapter] [book] [test]
 
-Both versions run in this environment. All three rows take three quarters of an hour.
+Both versions run in this environment. All three rows take forty minutes.
 """
 
 import os
