@@ -132,10 +132,8 @@ class Covariates:
             bases.append(_whitened(centred, added, least=ENTANGLED))
         return Regression(knots, centre, centred, bases, _count(people))
 
-    def fit(
-        self, phenotypes: np.ndarray, people: np.ndarray, *, shrink: bool = False
-    ) -> CovariateFit:
-        return self.regression(people).fit(phenotypes, shrink=shrink)
+    def fit(self, phenotypes: np.ndarray, people: np.ndarray) -> CovariateFit:
+        return self.regression(people).fit(phenotypes)
 
     def residuals(self, phenotypes: np.ndarray, people: np.ndarray) -> np.ndarray:
         """What a fit on all these rows leaves of them."""

@@ -134,19 +134,20 @@ def _one_fold(
     for_covariates: np.ndarray,
 ) -> CrossValidation:
     training, test = Training(design, fold, outcomes), fold.test
-    found = CrossValidation({}, {}, [])
-
-    def score(name: str, prediction: Prediction, truth: np.ndarray) -> None:
-        left = truth[test] - prediction.baseline
-        found.r[name] = pearson_r(left, prediction.added, design.weights[test])
-        found.held_out[name] = [prediction.of_phenotype()]
-
+    predictions, truths = {}, dict.fromkeys(methods, outcomes[test])
+    fits: list[Prediction] = []
     for method in methods:
         fit = training.fit(method, features)
-        score(method, training.predict(fit, features, test), outcomes)
-        if not found.fits:
+        predictions[method] = training.predict(fit, features, test)
+        if not fits:
             everyone = np.arange(len(design.rows))
-            found.fits.append(training.predict(fit.of_first(), features, everyone).of_phenotype())
+            fits = [training.predict(fit.of_first(), features, everyone).of_phenotype()]
     if design.covariates.levels:
-        score(COVARIATES, training.covariates_alone(for_covariates), for_covariates)
-    return found
+        predictions[COVARIATES] = training.covariates_alone(for_covariates)
+        truths[COVARIATES] = for_covariates[test]
+    weights = design.weights[test]
+    return CrossValidation(
+        {n: pearson_r(truths[n] - p.baseline, p.added, weights) for n, p in predictions.items()},
+        {name: [prediction.of_phenotype()] for name, prediction in predictions.items()},
+        fits,
+    )

@@ -87,8 +87,10 @@ class Procedure:
         stratified = design.two_valued and not self.plan.leave_site_out
         blind = self.folds(design, blind=True) if stratified else folds
 
-        nulls = null_outcomes(design, count, self.seed)
-        batches = zip(nulls, shuffled_phenotype(design, count, self.seed), strict=True)
+        nulls = [null_outcomes(design, count, self.seed)]
+        if design.covariates.levels:
+            nulls.append(shuffled_phenotype(design, count, self.seed))
+        batches = zip(*nulls, strict=True)
         first = validate(blind, *next(batches))
         parts = [first.r, *(validate(blind, *batch).r for batch in batches)]
         permuted = {key: np.concatenate([r[key] for r in parts]) for key in first.r}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mmm_lib.data.cohort import Cohort
-from mmm_lib.data.connectivity import normalize
+from mmm_lib.data.connectivity import project
 
 UNRELATED_NOISE = 0.5
 
@@ -21,7 +21,7 @@ def shuffled(cohort: Cohort, rng: np.random.Generator) -> Cohort:
 def unrelated(cohort: Cohort, rng: np.random.Generator) -> Cohort:
     """Each phenotype becomes a random sum of edges plus noise: predictable, and meaningless."""
     table = cohort.phenotypes
-    sums = normalize(cohort.fc) @ rng.standard_normal((cohort.fc.shape[1], table.shape[1]))
+    sums = project(cohort.fc, rng.standard_normal((cohort.fc.shape[1], table.shape[1])))
     values = sums / sums.std(axis=0) + UNRELATED_NOISE * rng.standard_normal(sums.shape)
     made_up = pd.DataFrame(values, index=table.index).add_prefix("random ")
     return replace(cohort, phenotypes=made_up, groups=cohort.people)

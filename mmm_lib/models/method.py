@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from mmm_lib.models.features import Features, View
-from mmm_lib.models.ridge_solver import sum_of_squares
 from mmm_lib.models.sources.model import SourceModel
 from mmm_lib.models.splits import shuffled_folds
 
@@ -50,11 +49,8 @@ class Sample:
 
     def z_scores(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The phenotypes z-scored on these people, with the mean and spread that undo it."""
-        mean = self.phenotypes.mean(axis=0)
-        z = self.phenotypes - mean
-        spread = np.sqrt(sum_of_squares(z) / len(z))
-        z /= np.where(spread > 0, spread, 1)
-        return z, mean, spread
+        mean, spread = self.phenotypes.mean(axis=0), self.phenotypes.std(axis=0)
+        return (self.phenotypes - mean) / np.where(spread > 0, spread, 1), mean, spread
 
 
 class Model(Protocol):

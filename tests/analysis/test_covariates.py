@@ -37,7 +37,7 @@ def test_bends_that_noise_could_make_are_shrunk_and_real_ones_kept():
     covariates, noise = Covariates.of(pd.DataFrame({"age": age})), rng.standard_normal((80, 300))
 
     def error(truth, shrink):
-        fit = covariates.fit(truth[:, None] + noise, np.arange(80), shrink=shrink)
+        fit = covariates.regression(np.arange(80)).fit(truth[:, None] + noise, shrink=shrink)
         return np.square(fit.predict(covariates) - truth[:, None]).sum(axis=0).mean()
 
     # In units of the noise, least squares loses one for each term: 2 for a line, and 4 here.

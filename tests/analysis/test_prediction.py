@@ -41,7 +41,7 @@ def test_the_saved_model_is_covariates_plus_the_estimator(saved, make_study, sma
 
     x, x_new = (Covariates.of(c.phenotypes[["age", "sex", "site"]]) for c in (study, new))
     y = study.phenotypes["score"].to_numpy()
-    covariates = x.fit(y[:, None], np.arange(90), shrink=True)
+    covariates = x.regression(np.arange(90)).fit(y[:, None], shrink=True)
     model = mmm.MetaMatching(small_sources).fit(study.fc, y - covariates.predict(x)[:, 0])
     result = mmm.predict(saved, new)
     found = result.table.query("phenotype == 'score'")

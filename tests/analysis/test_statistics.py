@@ -102,7 +102,10 @@ def test_a_fold_equals_the_estimator_on_residuals(make_study, small_sources):
     fold = repeated_folds(design, 5, 1, 0)[2]
     y, age = design.phenotype, design.covariates
     baseline = (
-        age.select(fold.train).fit(y[fold.train, None], fold.train, shrink=True).predict(age)[:, 0]
+        age.select(fold.train)
+        .regression(fold.train)
+        .fit(y[fold.train, None], shrink=True)
+        .predict(age)[:, 0]
     )
     features = Features(cohort.fc, small_sources)
     for method, fit in predict_fold(design, features, METHODS, fold, y[:, None]).items():

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from filelock import FileLock
 from papermill.cli import papermill
 
 from mmm_lib.batch.sweep import find_chapters
@@ -44,12 +43,9 @@ def install_a_wheel(folder):
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """The environment of a reader with the wheel. Parallel workers share it, and its cache."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "wheel"
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            install_a_wheel(folder)
+    """The environment of a reader with the wheel. The chapters share its cache."""
+    folder = tmp_path_factory.mktemp("wheel")
+    install_a_wheel(folder)
     settings = {"PYTHONPATH": str(folder / "site"), "MMM_CACHE": str(folder / "cache")}
     settings["OMP_NUM_THREADS"] = "1"
     where = [sys.executable, "-c", "import mmm_lib; print(mmm_lib.__file__)"]
